@@ -1,0 +1,1 @@
+"""Plain data, and the answers drawn from it. No I/O."""

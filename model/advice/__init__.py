@@ -1,0 +1,1 @@
+"""What to do next. Advice names its evidence, and is absent without it."""

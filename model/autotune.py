@@ -1,0 +1,113 @@
+"""Autotuning results: Inductor's tables, and the searches of other autotuners."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from .place import Place
+
+Backend = Literal["Triton", "ATen", "CUTLASS", "C++", "decompose-K", "CuteDSL", "CK", "subgraph"]
+
+_BACKENDS: tuple[tuple[str, Backend], ...] = (
+    (r"triton_|\w+=", "Triton"),  # some ROCm builds print the config in place of a name
+    (r"(?:cuda_)?cutlass_", "CUTLASS"),
+    (r"cpp_", "C++"),
+    (r"decompose_k_", "decompose-K"),
+    (r"cutedsl_", "CuteDSL"),
+    (r"rocm_", "CK"),
+    (r".*_\d+$", "subgraph"),
+)
+
+
+class Choice(NamedTuple):
+    """One candidate kernel."""
+
+    name: str
+    ms: float | None  # None when it failed or was skipped (`inf`)
+    config: str = ""
+    line: int | None = None  # None when only the probe saw it
+
+    @property
+    def backend(self) -> Backend:
+        return _backend(self.name)
+
+    @property
+    def template(self) -> str:
+        """The name without its counter, which identifies nothing beyond one process."""
+        return re.sub(r"_\d+$", "", self.name)
+
+
+@lru_cache(maxsize=8192)
+def _backend(name: str) -> Backend:
+    return next((backend for pattern, backend in _BACKENDS if re.match(pattern, name)), "ATen")
+
+
+class Problem(NamedTuple):
+    """What a table tuned. Tables of the same problem are comparable."""
+
+    op: str
+    shapes: str  # as printed: "512x768, 768x3072"
+    dtypes: str  # "torch.float16, torch.float16", or "" before torch 2.8
+
+
+@dataclass(slots=True)
+class Table:
+    """One AUTOTUNE table."""
+
+    place: Place  # for a table that only the probe saw: where the log then stood
+    op: str
+    shapes: str
+    strides: str = ""
+    dtypes: str = ""
+    printed: list[Choice] = field(default_factory=list[Choice])  # fastest first; often only the top ten
+    measured: list[Choice] | None = None  # every candidate, from the probe
+    tried: int | None = None
+    benchmark_s: float | None = None
+    precompile_s: float | None = None
+    prescreen_s: float | None = None
+    best_triton: Choice | None = None  # from the stats line, which names it even when the rows do not
+    ambiguous: bool = False  # untagged ranks interleaved their rows, so the winner is not known
+
+    @property
+    def choices(self) -> list[Choice]:
+        return self.measured or self.printed
+
+    @property
+    def winner(self) -> Choice | None:
+        choices = self.choices
+        return choices[0] if choices and choices[0].ms is not None and not self.ambiguous else None
+
+    @property
+    def problem(self) -> Problem:
+        return Problem(self.op, self.shapes, self.dtypes)
+
+    @property
+    def shows_every_choice(self) -> bool:
+        """False also when that is unknown."""
+        if self.measured:
+            return True
+        if self.tried is not None:
+            return len(self.printed) >= self.tried
+        return self.benchmark_s is not None and len(self.printed) < 10
+
+    @property
+    def seconds(self) -> float | None:
+        if self.benchmark_s is None:
+            return None
+        return self.benchmark_s + (self.precompile_s or 0) + (self.prescreen_s or 0)
+
+
+@dataclass(slots=True)
+class Tuning:
+    """One search by an autotuner that prints only its winner."""
+
+    place: Place
+    tuner: Literal["triton", "torchao", "autoquant", "pointwise", "coordinate descent", "collective"]
+    kernel: str | None
+    config: str
+    key: str = ""
+    seconds: float | None = None  # the length of the search
+    ms: float | None = None  # the winner's time, where known
+    candidates: list[Choice] = field(default_factory=list[Choice])  # fastest first, where known
+    repeats: int = 1  # torchao prints its winner again on every launch

@@ -1,0 +1,54 @@
+"""Compile health: what makes a job slower without making it wrong."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .place import Place
+
+NoteKind = Literal["recompile", "recompile limit", "graph break", "cudagraph skip", "eager fallback", "speed note"]
+
+
+@dataclass(slots=True)
+class Note:
+    place: Place
+    kind: NoteKind
+    reason: str = ""  # the guard that failed, why the graph broke, and so on
+    function: str | None = None
+    path: str | None = None  # the user's line
+    line: int | None = None
+    details: tuple[str, ...] = ()  # explanation, hints, further guards
+    compile_id: str | None = None
+
+
+@dataclass(slots=True)
+class Compilation:
+    """One frame's compile, from a TORCH_TRACE log. The times nest: do not add them."""
+
+    place: Place
+    compile_id: str
+    function: str | None = None
+    path: str | None = None
+    line: int | None = None
+    backward: bool = False
+    finished: bool = False
+    total_s: float | None = None
+    backend_s: float | None = None
+    inductor_s: float | None = None
+    autotune_s: float | None = None
+    failure: str | None = None
+
+
+@dataclass(slots=True)
+class CacheUse:
+    place: Place  # the first mention
+    outcomes: Counter[str] = field(default_factory=Counter[str])  # "hit", "miss", "bypass"
+    reasons: Counter[str] = field(default_factory=Counter[str])  # such as "guard_miss"
+
+
+@dataclass(slots=True)
+class CompileHealth:
+    notes: list[Note] = field(default_factory=list[Note])
+    compilations: list[Compilation] = field(default_factory=list[Compilation])
+    caches: dict[str, CacheUse] = field(default_factory=dict[str, CacheUse])  # "FX graph", "AOTAutograd"
+    seconds: float | None = None  # a total that a benchmark harness printed

@@ -1,0 +1,80 @@
+"""Things that went wrong, and what came of them."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from .place import Place
+
+# The outcome decides, never the log level.
+Fate = Literal[
+    "fatal",  # nothing shows that the job got past it
+    "test",  # it failed a test
+    "survived",  # the job made progress afterwards
+    "harmless",  # the code that printed it says that it carries on
+    "unknown",  # the log ends, so far, before the outcome
+]
+
+Kind = Literal[
+    "traceback",
+    "compile",  # Triton or ptxas could not compile a kernel
+    "crash",  # no Python traceback: a signal, a C++ abort, a timeout, a kill
+    "launcher",  # torchrun, Slurm, mpirun or CI says that a process failed
+    "benchmark",  # a verdict such as fail_accuracy
+    "device",  # a device-side assert, or a CUDA error logged in passing
+]
+
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages/|/lib/python\d|/Lib/|^<(?:frozen|string|eval_with_key)|torchinductor_(?!\w*\.py$)"
+    r"|(?:^|/)(?:torch|triton|_pytest|pluggy)/(?!test/|benchmarks/)|/c[a-z0-9]{51}\.py$|/bin/(?:torchrun|pytest)$"
+)
+
+
+class Frame(NamedTuple):
+    path: str
+    line: int
+    function: str
+    code: str = ""
+
+    @property
+    def in_library(self) -> bool:
+        return bool(_LIBRARY.search(self.path.replace("\\", "/")))
+
+
+class Raised(NamedTuple):
+    """One exception of a chain."""
+
+    name: str  # as printed, so perhaps dotted; for a crash, a short name such as SIGSEGV
+    message: str  # may hold several lines
+    line: int
+    frames: tuple[Frame, ...] = ()  # outermost first
+
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+@dataclass(slots=True)
+class Incident:
+    place: Place  # its first line
+    kind: Kind
+    fate: Fate
+    title: str = ""  # what announced it, such as "Triton compilation failed: triton_poi_fused_0"
+    chain: list[Raised] = field(default_factory=list[Raised])  # causes first, wrappers last; empty when cut off
+    cause: Raised | None = None  # the member of the chain that explains the most
+    frames: tuple[Frame, ...] = ()  # the stack to show with the cause; also there when the traceback is cut off
+    echo: bool = False  # by its wording a consequence: a lost peer, a launcher's summary, a dead CUDA context
+    poison: bool = False  # it kills the CUDA context
+    caught: bool = False  # a handler printed it, so the process outlived the exception
+    blames: int | None = None  # the rank that a launcher names as the first to fail
+    evidence: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])  # related lines: number, text
+    repeats: int = 1
+
+    @property
+    def cause_place(self) -> Place:
+        return self.place._replace(line=self.cause.line) if self.cause else self.place
+
+    @property
+    def user_frame(self) -> Frame | None:
+        """The last frame of the user's own code."""
+        return next((frame for frame in reversed(self.frames) if not frame.in_library), None)

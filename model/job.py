@@ -1,0 +1,92 @@
+"""What is known of a launched job beyond its output. Times are Unix times, sizes are bytes."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+
+class GpuSample(NamedTuple):
+    time: float
+    used: int | None
+    own: int | None = None  # by the job's processes; None where a container hides them
+    busy_percent: int | None = None
+
+
+@dataclass(slots=True)
+class Gpu:
+    uuid: str
+    index: int  # NVML's, as nvidia-smi shows it
+    name: str
+    total: int | None
+    capability: int | None = None  # 90 for sm_90
+    samples: list[GpuSample] = field(default_factory=list[GpuSample])
+
+
+class AllocatorSample(NamedTuple):
+    time: float
+    allocated: int
+    reserved: int
+    peak: int
+
+
+@dataclass(slots=True)
+class Allocator:
+    """torch's allocator in one process, on one device."""
+
+    pid: int
+    rank: int | None
+    device: int
+    gpu_uuid: str | None = None
+    samples: list[AllocatorSample] = field(default_factory=list[AllocatorSample])
+
+
+class Mark(NamedTuple):
+    """A moment on the memory timeline."""
+
+    time: float
+    kind: Literal["compile", "tuning", "test", "oom"]
+    label: str
+
+
+class Activity(NamedTuple):
+    """Something that the probe saw begin and not yet end."""
+
+    since: float
+    kind: Literal["compiling", "tuning"]
+    label: str
+    pid: int
+    rank: int | None
+
+
+class Pulse(NamedTuple):
+    """The recorder's latest look at the process tree."""
+
+    time: float
+    last_output: float
+    last_busy: float  # when the tree last used CPU or GPU
+    compilers: tuple[str, ...] = ()  # busy compiler processes, such as ptxas
+
+
+class Ending(NamedTuple):
+    time: float
+    code: int | None  # None when a signal ended it
+    signal: str | None = None  # "SIGKILL"
+    stopped: bool = False  # at the user's request
+
+
+@dataclass(slots=True)
+class Job:
+    command: list[str]
+    folder: str  # its working directory
+    started: float
+    pid: int | None = None
+    cold: bool = False
+    probe: Literal["off", "waiting", "loaded"] = "off"
+    probe_gaps: list[str] = field(default_factory=list[str])  # what this torch or Triton cannot report
+    versions: dict[str, str] = field(default_factory=dict[str, str])  # "torch", "triton", "python"
+    gpus: list[Gpu] = field(default_factory=list[Gpu])
+    allocators: list[Allocator] = field(default_factory=list[Allocator])
+    marks: list[Mark] = field(default_factory=list[Mark])
+    activities: list[Activity] = field(default_factory=list[Activity])
+    pulse: Pulse | None = None
+    ending: Ending | None = None
+    trouble: str | None = None  # the recording is not whole: a full disk, or a recorder that died

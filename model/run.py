@@ -1,0 +1,75 @@
+"""Everything that has been read of one run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from .autotune import Problem, Table, Tuning
+from .compiles import CompileHealth
+from .incidents import Incident
+from .job import Job
+from .memory import MemoryReading, Oom
+from .place import Place, Source
+from .resources import ResourceError
+from .suites import Outcome, Suite
+
+# Events kept of each kind. A gigabyte of dense compiler output stays below it.
+MAX_EVENTS = 250_000
+
+Event = TypeVar("Event")
+
+
+@dataclass(slots=True)
+class RankOutput:
+    """A rank's latest line."""
+
+    place: Place
+    text: str
+    written: float | None = field(default=None, compare=False)  # Unix time, where known
+
+
+@dataclass(slots=True)
+class Run:
+    """Parsers only append to its lists and fill in their members, so a view may keep hold of either."""
+
+    sources: list[Source] = field(default_factory=list[Source])
+    tables: list[Table] = field(default_factory=list[Table])
+    tunings: list[Tuning] = field(default_factory=list[Tuning])
+    resource_errors: list[ResourceError] = field(default_factory=list[ResourceError])
+    ooms: list[Oom] = field(default_factory=list[Oom])
+    readings: list[MemoryReading] = field(default_factory=list[MemoryReading])
+    incidents: list[Incident] = field(default_factory=list[Incident])
+    suites: list[Suite] = field(default_factory=list[Suite])
+    health: CompileHealth = field(default_factory=CompileHealth)
+    ranks: dict[int, RankOutput] = field(default_factory=dict[int, RankOutput])
+    job: Job | None = None
+
+    capability: int | None = None  # a logged compute capability: 120 for sm_120
+    elapsed_s: float | None = None  # the job's length, where `time` printed it
+    oom_mention: Place | None = None  # prose that speaks of an OOM, which is no event
+    left_out: Counter[str] = field(default_factory=Counter[str])  # what a limit cut, by a plural noun
+    faults: int = 0  # lines on which a parser of ours failed
+
+    def keep(self, events: list[Event], event: Event, what: str) -> None:
+        """Append to one of this run's lists, or count the event as left out."""
+        if len(events) < MAX_EVENTS:
+            events.append(event)
+        else:
+            self.left_out[what] += 1
+
+    def tables_by_problem(self) -> dict[Problem, list[Table]]:
+        groups: dict[Problem, list[Table]] = {}
+        for table in self.tables:
+            groups.setdefault(table.problem, []).append(table)
+        return groups
+
+    def test_counts(self) -> Counter[Outcome]:
+        total: Counter[Outcome] = Counter()
+        for suite in self.suites:
+            total.update(suite.counts)
+            total.update(suite.unfinished)
+        return total
+
+    @property
+    def lines(self) -> int:
+        return sum(source.lines for source in self.sources)

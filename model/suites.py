@@ -1,0 +1,48 @@
+"""Test suites and their failures."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from .incidents import Incident
+from .place import Place
+
+Outcome = Literal["passed", "failed", "errors", "skipped", "xfailed", "xpassed"]
+OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+
+
+@dataclass(slots=True)
+class Failure:
+    place: Place  # its report, once printed; until then its live verdict
+    name: str  # the bare function name with its [params]
+    test_id: str  # what the runner takes to run it again: a pytest node id, or module.Class.test
+    outcome: Outcome
+    incident: Incident | None = None  # None until the report is printed
+    rerun: str | None = None  # the command that PyTorch's own suites print
+
+
+@dataclass(slots=True)
+class Suite:
+    place: Place
+    runner: Literal["unittest", "pytest", "benchmark"]
+    counts: Counter[Outcome] = field(default_factory=Counter[Outcome])
+    unfinished: Counter[Outcome] = field(default_factory=Counter[Outcome])  # on a last line with no newline yet
+    failures: list[Failure] = field(default_factory=list[Failure])  # dots have no names, so it can lag the counts
+    finished: bool = False  # its summary has replaced the provisional counts
+    ok: bool | None = None  # the summary's verdict; None while running, when interrupted, or when nothing ran
+    expected: int | None = None  # the number of tests announced
+    seconds: float | None = None
+    current: str | None = None  # the test under way, where the runner names it
+    captured: bool = False  # pytest without -s, which hides the output of passing tests
+    note: str = ""  # why the totals are partial, such as "interrupted"
+
+    @property
+    def tally(self) -> Counter[Outcome]:
+        return self.counts + self.unfinished
+
+    @property
+    def failing(self) -> bool:
+        if self.ok is not None:
+            return not self.ok
+        tally = self.tally
+        return bool(tally["failed"] or tally["errors"])

@@ -1,0 +1,1 @@
+"""What the screen and the reports both show, free of any rendering library."""

@@ -1,0 +1,1 @@
+"""Bytes to events, incrementally. One file a message family. No I/O."""
