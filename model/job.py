@@ -37,6 +37,7 @@ class Allocator:
     device: int
     gpu_uuid: str | None = None
     samples: list[AllocatorSample] = field(default_factory=list[AllocatorSample])
+    exited: float | None = None  # when its process was found gone
 
 
 class Mark(NamedTuple):
@@ -45,6 +46,7 @@ class Mark(NamedTuple):
     time: float
     kind: Literal["compile", "tuning", "test", "oom"]
     label: str
+    until: float | None = None  # when a compile or a tuning ended
 
 
 class Activity(NamedTuple):
@@ -85,8 +87,9 @@ class Job:
     versions: dict[str, str] = field(default_factory=dict[str, str])  # "torch", "triton", "python"
     gpus: list[Gpu] = field(default_factory=list[Gpu])
     allocators: list[Allocator] = field(default_factory=list[Allocator])
-    marks: list[Mark] = field(default_factory=list[Mark])
-    activities: list[Activity] = field(default_factory=list[Activity])
+    gpus_unavailable: str | None = None  # why there are none: "no NVIDIA driver"
+    marks: list[Mark] = field(default_factory=list[Mark])  # in order of time
+    activities: list[Activity] = field(default_factory=list[Activity])  # oldest first, so the last is the innermost
     pulse: Pulse | None = None
     ending: Ending | None = None
     trouble: str | None = None  # the recording is not whole: a full disk, or a recorder that died

@@ -1,0 +1,192 @@
+"""The probe's tables and searches, merged with the log's: what both saw is one entry.
+
+The result depends only on what has been seen, never on the order of arrival, because a group of comparable entries is
+paired afresh whenever one of them changes.
+"""
+
+import heapq
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from .autotune import Choice, Table, Tuning
+from .config import settings
+from .place import Place
+
+Entry = TypeVar("Entry", Table, Tuning)
+
+
+@dataclass
+class _Group(Generic[Entry]):
+    logged: list[Entry] = field(default_factory=lambda: [])
+    probed: list[Entry] = field(default_factory=lambda: [])
+    hidden: set[int] = field(default_factory=set[int])  # ids of the entries that another stands for
+
+
+class _Merge(ABC, Generic[Entry]):
+    """Keeps one of a run's lists, to which the log's parsers go on appending."""
+
+    def __init__(self, shown: list[Entry]) -> None:
+        self._shown: list[Entry] = shown
+        self._known = 0
+        self._logged: list[Entry] = []
+        self._probed: list[Entry] = []
+        self._growing: list[tuple[Entry, Hashable]] = []
+        self._groups: defaultdict[Hashable, _Group[Entry]] = defaultdict(_Group[Entry])
+        self._stale: set[Hashable] = set()
+        self._ranks: dict[int, int | None] = {}  # as logged, by entry id
+
+    def add(self, probed: Entry) -> None:
+        self._probed.append(probed)
+        self._groups[self._subject(probed)].probed.append(probed)
+        self._stale.add(self._subject(probed))
+
+    def update(self) -> bool:
+        """Bring the list up to date, and say whether there was anything to do."""
+        if not self._probed:
+            return False
+        self._notice_logged()
+        if not self._stale:
+            return False
+        while self._stale:
+            self._pair(self._groups[self._stale.pop()])
+        hidden = {entry for group in self._groups.values() for entry in group.hidden}
+        merged = heapq.merge(self._logged, sorted(self._probed, key=_position), key=_position)
+        self._shown[:] = [entry for entry in merged if id(entry) not in hidden]
+        self._known = len(self._shown)
+        return True
+
+    def _notice_logged(self) -> None:
+        for entry in self._shown[self._known :]:
+            self._logged.append(entry)
+            self._groups[self._subject(entry)].logged.append(entry)
+            self._ranks[id(entry)] = entry.place.rank
+            self._growing.append((entry, None))
+        self._stale.update(self._subject(entry) for entry, seen in self._growing if self._progress(entry) != seen)
+        self._growing = [(entry, self._progress(entry)) for entry, _ in self._growing if not self._is_whole(entry)]
+
+    def _pair(self, group: _Group[Entry]) -> None:
+        group.hidden.clear()
+        alike: defaultdict[Hashable, list[Entry]] = defaultdict(list)
+        for probed in group.probed:
+            alike[self._result(probed)].append(probed)
+        unpaired: list[Entry] = []
+        for logged in group.logged:
+            logged.place = logged.place._replace(rank=self._ranks[id(logged)])
+            self._enrich(logged, None)
+            twins = [probed for probed in alike.get(self._result(logged), ()) if self._same(logged, probed)]
+            if not twins:
+                unpaired.append(logged)
+            elif not self._join(group, logged, twins):
+                group.hidden.add(id(logged))  # printed twice, as when pytest replays what it also passed through
+        for logged in unpaired:
+            self._join(group, logged, [probed for probed in group.probed if self._could_be(logged, probed)])
+
+    def _join(self, group: _Group[Entry], logged: Entry, candidates: list[Entry]) -> bool:
+        free = (probed for probed in candidates if id(probed) not in group.hidden)
+        probed = min(free, key=lambda each: each.place.rank != logged.place.rank, default=None)
+        if probed is not None:
+            group.hidden.add(id(probed))
+            if logged.place.rank is None:
+                logged.place = logged.place._replace(rank=probed.place.rank)
+            self._enrich(logged, probed)
+        return probed is not None
+
+    @abstractmethod
+    def _subject(self, entry: Entry) -> Hashable:
+        """What was tuned."""
+
+    @abstractmethod
+    def _result(self, entry: Entry) -> Hashable:
+        """Equal for twins."""
+
+    @abstractmethod
+    def _same(self, logged: Entry, probed: Entry) -> bool:
+        """Whether two entries with one result are twins."""
+
+    @abstractmethod
+    def _could_be(self, logged: Entry, probed: Entry) -> bool:
+        """Whether they may be twins, when the log's is unfinished or damaged."""
+
+    @abstractmethod
+    def _progress(self, logged: Entry) -> Hashable:
+        """Changes as the parser fills the entry in."""
+
+    @abstractmethod
+    def _is_whole(self, logged: Entry) -> bool: ...
+
+    @abstractmethod
+    def _enrich(self, logged: Entry, probed: Entry | None) -> None:
+        """Add what only the probe knows, or with None take it away."""
+
+
+def _position(entry: Table | Tuning) -> tuple[int, int]:
+    place: Place = entry.place
+    return place.source, place.line
+
+
+def _as_printed(choices: list[Choice]) -> list[tuple[str, float | None]]:
+    return [(choice.name, None if choice.ms is None else round(choice.ms, 4)) for choice in choices]
+
+
+class TableMerge(_Merge[Table]):
+    def __init__(self, shown: list[Table]) -> None:
+        super().__init__(shown)
+        self._ambiguous: set[int] = set()  # ids of the tables that the probe has cleared up
+
+    def _subject(self, entry: Table) -> Hashable:
+        return entry.op, entry.shapes
+
+    def _result(self, entry: Table) -> Hashable:
+        return None if entry.benchmark_s is None else round(entry.benchmark_s, 4)
+
+    def _same(self, logged: Table, probed: Table) -> bool:
+        return logged.benchmark_s is not None and not logged.ambiguous and self._could_be(logged, probed)
+
+    def _could_be(self, logged: Table, probed: Table) -> bool:
+        if probed.benchmark_s is None:
+            return False  # from the timing cache, which prints nothing
+        return logged.ambiguous or set(_as_printed(logged.printed)) <= set(_as_printed(probed.choices))
+
+    def _progress(self, logged: Table) -> Hashable:
+        return len(logged.printed), logged.benchmark_s, logged.ambiguous
+
+    def _is_whole(self, logged: Table) -> bool:
+        return logged.benchmark_s is not None
+
+    def _enrich(self, logged: Table, probed: Table | None) -> None:
+        if logged.ambiguous:
+            self._ambiguous.add(id(logged))
+        logged.ambiguous = probed is None and id(logged) in self._ambiguous
+        logged.measured = None
+        if probed is not None:
+            lines = {choice.name: choice.line for choice in logged.printed}
+            logged.measured = [choice._replace(line=lines.get(choice.name)) for choice in probed.choices]
+
+
+class TuningMerge(_Merge[Tuning]):
+    def _subject(self, entry: Tuning) -> Hashable:
+        return entry.tuner, entry.kernel
+
+    def _result(self, entry: Tuning) -> Hashable:
+        return tuple(settings(entry.config).items())
+
+    def _same(self, logged: Tuning, probed: Tuning) -> bool:
+        # Triton prints the key from 3.4, and nothing for a result from its disk cache.
+        return probed.seconds is not None and logged.key.strip("(),") in ("", probed.key.strip("(),"))
+
+    def _could_be(self, logged: Tuning, probed: Tuning) -> bool:
+        return self._same(logged, probed)
+
+    def _progress(self, logged: Tuning) -> Hashable:
+        return logged.key, logged.config
+
+    def _is_whole(self, logged: Tuning) -> bool:
+        return bool(logged.config)
+
+    def _enrich(self, logged: Tuning, probed: Tuning | None) -> None:
+        if logged.tuner == "triton":
+            logged.candidates = probed.candidates if probed else []
+            logged.ms = probed.ms if probed else None
