@@ -1,0 +1,134 @@
+"""From what the user typed to one feed for each log."""
+
+import os
+import stat
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..errors import InputError
+from .discovery import MAX_LOGS, fixed_folder, is_pattern, logs_under
+from .disk import Disk, open_for_reading
+from .feed import Feed, unreadable
+from .file_feed import FileFeed
+from .pipe_feed import PipeFeed
+from .spool import Spool
+
+
+class Inputs:
+    def __init__(self, targets: Sequence[str], *, follow: bool, wake: Callable[[Feed], None]) -> None:
+        self.feeds: list[Feed] = []
+        self.waiting: list[str] = []
+        self.too_many = False
+        self._follow = follow
+        self._wake = wake
+        self._disk = Disk()
+        self._spool = Spool()
+        self._files: dict[str, FileFeed] = {}
+        self._open_ended: list[str] = []  # folders, globs and missing paths: more logs may come of them
+        targets = list(dict.fromkeys(targets))
+        basenames = Counter(Path(target).name for target in targets)
+        self._names = {target: name if basenames[name := Path(target).name] == 1 else target for target in targets}
+        try:
+            for target in targets:
+                self._check(target)
+        except InputError:
+            self.close()
+            raise
+
+    @property
+    def may_grow(self) -> bool:
+        return bool(self._open_ended)
+
+    def discover(self) -> list[Feed]:
+        """The logs that have appeared since the last call."""
+        known = len(self.feeds)
+        waiting: list[str] = []
+        for target in list(self._open_ended):
+            try:
+                if self._bind(target):
+                    self._open_ended.remove(target)
+                elif not self._search(target):
+                    waiting.append(target)
+            except OSError:
+                waiting.append(target)
+        self.waiting = waiting
+        return self.feeds[known:]
+
+    def folders(self) -> list[str]:
+        """Where news is to be expected, with links resolved: events come only from a file's real folder."""
+        roots = [os.path.realpath(_root(target)) for target in self._open_ended]
+        parents = [feed.real_path.rpartition("/")[0] or "/" for feed in self._files.values()]
+        return list(dict.fromkeys(roots + parents))
+
+    def close(self) -> None:
+        for feed in self.feeds:
+            feed.close()
+        self._disk.close()
+        self._spool.close()
+
+    def _check(self, target: str) -> None:
+        try:
+            if self._bind(target):
+                feed = self.feeds[-1]
+                if isinstance(feed, FileFeed):
+                    feed.poll()
+                    if len(self._names) == 1:
+                        feed.convert()  # only unpacking shows whether an archive holds text
+                    if feed.trouble and not feed.content.size:
+                        raise InputError(feed.trouble)
+                return
+            is_folder = Path(target).is_dir()
+            if is_folder:
+                os.scandir(target).close()
+        except OSError as error:
+            raise InputError(unreadable(target, error)) from None
+        if self._follow:
+            self._open_ended.append(target)
+            if not (is_folder or is_pattern(target)):
+                self.waiting.append(target)
+        elif not self._search(target):
+            problem = "holds no logs" if is_folder else "matches no logs" if is_pattern(target) else "does not exist"
+            raise InputError(f"{target} {problem}")
+
+    def _bind(self, target: str) -> bool:
+        """Make the feed of a target that is one file or pipe."""
+        if target == "-":
+            self._add_pipe("stdin", os.dup(0))
+            return True
+        try:
+            mode = os.stat(target).st_mode  # noqa: PTH116
+        except FileNotFoundError:
+            return False
+        if stat.S_ISREG(mode):
+            self._add_file(self._names[target], target, named=True)
+        elif not stat.S_ISDIR(mode):
+            self._add_pipe(target if target.startswith("/dev/") else self._names[target], open_for_reading(target))
+        return not stat.S_ISDIR(mode)
+
+    def _search(self, target: str) -> bool:
+        paths = logs_under(target) if is_pattern(target) or Path(target).is_dir() else []
+        for path in paths:
+            if path in self._files:
+                continue
+            if len(self._files) >= MAX_LOGS:
+                self.too_many = True
+                break
+            self._add_file(os.path.relpath(path, _root(target)) if len(self._names) == 1 else path, path, named=False)
+        return bool(paths)
+
+    def _add_file(self, name: str, path: str, *, named: bool) -> None:
+        self._files[path] = FileFeed(name, path, self._disk, self._spool, named=named, growing=self._follow)
+        self.feeds.append(self._files[path])
+
+    def _add_pipe(self, name: str, descriptor: int) -> None:
+        if os.isatty(descriptor):
+            os.close(descriptor)
+            raise InputError(f"{name} is a terminal: name a log, or pipe one in")
+        self.feeds.append(PipeFeed(name, descriptor, self._spool, self._wake))
+
+
+def _root(target: str) -> str:
+    if os.path.isdir(target):  # noqa: PTH112
+        return target
+    return fixed_folder(target) if is_pattern(target) else str(Path(target).parent)
