@@ -51,4 +51,5 @@ class CompileHealth:
     notes: list[Note] = field(default_factory=list[Note])
     compilations: list[Compilation] = field(default_factory=list[Compilation])
     caches: dict[str, CacheUse] = field(default_factory=dict[str, CacheUse])  # "FX graph", "AOTAutograd"
+    compiles_by_frame: dict[int, tuple[int, Place]] = field(default_factory=dict[int, tuple[int, Place]])
     seconds: float | None = None  # a total that a benchmark harness printed

@@ -57,6 +57,13 @@ class Run:
         else:
             self.left_out[what] += 1
 
+    def keep_incident(self, incident: Incident) -> None:
+        """Past the limit the newest takes the last place, since it may be the one that ends the run."""
+        if len(self.incidents) >= MAX_EVENTS:
+            self.incidents.pop()
+            self.left_out["errors"] += 1
+        self.incidents.append(incident)
+
     def tables_by_problem(self) -> dict[Problem, list[Table]]:
         groups: dict[Problem, list[Table]] = {}
         for table in self.tables:

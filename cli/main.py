@@ -1,0 +1,156 @@
+"""The command line. Each command imports what it needs, so that none waits for another's libraries."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Sequence
+
+from ..runner.errors import InputError
+
+_EXAMPLES = """\
+commands:
+  inductop LOG...         watch files, folders, quoted globs, a pipe or a saved run
+  inductop run -- CMD...  launch a job, record it and watch it
+  inductop                pick among the saved runs
+  inductop report LOG...  the same answers without a screen
+  inductop diff A B       what changed between two logs or saved runs
+  inductop demo           replay a real GPU run
+  inductop prune          delete saved runs
+
+examples:
+  inductop run -- python train.py
+  pytest -s 2>&1 | tee test.log | inductop
+  inductop 'slurm-4711-*.out'
+  inductop report last --markdown
+
+Each command has its own --help.
+exit codes: 0 no failure, 1 failed (diff: B is worse), 2 bad usage or input, 3 incomplete
+"""
+_LOG_HELP = "a file, folder, quoted glob, saved run (its id, or 'last'), or - for standard input"
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"inductop {version('inductop')}")
+        parser.exit()
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    name = arguments.pop(0) if arguments and arguments[0] in _COMMANDS else ""
+    parser = argparse.ArgumentParser(f"inductop {name}".strip(), formatter_class=argparse.RawDescriptionHelpFormatter)
+    try:
+        code = _COMMANDS.get(name, _watch)(parser, arguments)
+        sys.stdout.flush()
+    except InputError as error:
+        from ..model.text import printable
+
+        print(f"inductop: {printable(str(error))}", file=sys.stderr)
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    return code
+
+
+def _watch(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "The top of torch.compile: a live monitor for Inductor, Triton and test logs."
+    parser.epilog = _EXAMPLES
+    parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    logs: list[str] = parser.parse_args(arguments).logs
+    from .attach import attach, has_piped_input, pick_saved_run
+
+    return attach(logs or ["-"]) if logs or has_piped_input() else pick_saved_run()
+
+
+def _report(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "Print the monitor's answers. Exits 1 if the run failed, 3 if it is incomplete."
+    parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
+    _add_forms(
+        parser,
+        json="every field, for programs",
+        markdown="for a bug report or a CI summary",
+        csv="a row for each candidate kernel",
+    )
+    parser.add_argument("--all", action="store_true", help="every row, not only what fits a screen")
+    options = parser.parse_intermixed_args(arguments)
+    from .attach import has_piped_input
+    from .report import print_report
+
+    if not options.logs and not has_piped_input():
+        parser.error("name a log, or pipe one in")
+    return print_report(options.logs or ["-"], form=options.form, everything=options.all)
+
+
+def _diff(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "Compare two runs. Exits 1 if B is worse than A."
+    parser.add_argument("before", metavar="A", help=_LOG_HELP)
+    parser.add_argument("after", metavar="B")
+    _add_forms(parser, text="print even on a terminal", json="every change, for programs", markdown="for a CI summary")
+    parser.set_defaults(form=None)
+    options = parser.parse_args(arguments)
+    from .compare import compare
+
+    return compare(options.before, options.after, options.form)
+
+
+def _run(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "Launch a job, record it and watch it. Closing the screen does not stop the job."
+    parser.usage = "inductop run [--cold] [--plain] [--no-probe] -- CMD..."
+    parser.add_argument(
+        "--cold", action="store_true", help="use fresh compile caches, so that everything is tuned again"
+    )
+    parser.add_argument("--plain", action="store_true", help="no screen: pass the output through, then report")
+    parser.add_argument("--no-probe", action="store_true", help="load nothing into the job's Python")
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="CMD", help="python train.py, pytest, torchrun ..."
+    )
+    options = parser.parse_args(arguments)
+    command: list[str] = options.command[options.command[:1] == ["--"] :]
+    if not command:
+        parser.error("name a command, as in: inductop run -- python train.py")
+    from .jobs import run_job
+
+    return run_job(command, cold=options.cold, plain=options.plain, probe=not options.no_probe)
+
+
+def _demo(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "Replay a recording of a real GPU run."
+    parser.add_argument("--live", action="store_true", help="run real torch and Triton work on this machine instead")
+    options = parser.parse_args(arguments)
+    from .jobs import demo
+
+    return demo(live=options.live)
+
+
+def _prune(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = "Delete saved runs. A live one is never deleted."
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("ids", nargs="*", default=[], metavar="ID", help="as bare 'inductop' lists them")
+    which.add_argument("--older-than", type=float, metavar="DAYS", help="those that began longer ago")
+    which.add_argument("--all", action="store_true", help="all that have ended")
+    options = parser.parse_args(arguments)
+    from .jobs import prune
+
+    return prune(options.ids, older_than_days=options.older_than, everything=options.all)
+
+
+def _add_forms(parser: argparse.ArgumentParser, **forms: str) -> None:
+    group = parser.add_mutually_exclusive_group()
+    for form, purpose in forms.items():
+        group.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=purpose)
+    parser.set_defaults(form="text")
+
+
+_COMMANDS: dict[str, Callable[[argparse.ArgumentParser, list[str]], int]] = {
+    "report": _report,
+    "diff": _diff,
+    "run": _run,
+    "demo": _demo,
+    "prune": _prune,
+}

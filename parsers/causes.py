@@ -1,0 +1,63 @@
+"""Reads an exception's line, and picks the member of a chain that explains the most."""
+
+import re
+
+from ..model.incidents import Frame, Incident, Raised
+
+_EXCEPTION = re.compile(r"(?P<name>(?:[A-Za-z_]\w*\.|<locals>\.)*[A-Za-z_]\w*)(?:\([\w.]+\))?(?:: ?(?P<message>.*)|$)")
+_TELLING_NAME = re.compile(
+    r"(?:Error|Exception|Exit|Interrupt|Warning|Failed|Failure|Group)$|^[\w.<>]+\.[A-Z]\w*[a-z]\w*$|^(?:[A-Z][a-z]+){2,}$"
+)
+_PLAUSIBLE_NAME = re.compile(r"^[A-Z][a-z]+$|\.(?:error|timeout|gaierror)$")
+
+# They only carry another exception, whose line follows their own name or message.
+_WRAPPERS = re.compile(
+    r"(?:BackendCompilerFailed|InductorError|LoweringException|SubprocException|RayTaskError|ProcessRaisedException"
+    r"|InternalTorchDynamoError|RemoteTraceback|ExceptionGroup|RetryError)$"
+)
+_ECHO = re.compile(
+    r"ChildFailedError|Connection (?:closed|reset) by peer|[Ss]ee root cause above|EngineDeadError|Broken pipe"
+    r"|NCCL communicator was aborted|remote process exited|ncclRemoteError|collective operation timeout"
+    r"|watchdog (?:thread terminated|got stuck)|Timed out waiting \d+ms for (?:send|recv)|failed to recv, got 0 bytes"
+    r"|Socket Timeout|RendezvousConnectionError|SignalException|DataLoader worker \(pid\(s\)|CalledProcessError"
+    r"|WorkerProc initialization failed|ProcessExitedException: process \d+ terminated with exit code"
+)
+POISON = re.compile(
+    r"an illegal memory access was|device-side assert triggered|(?:error|\]): misaligned address"
+    r"|unspecified launch failure|an illegal instruction was"
+)
+_SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
+
+
+def read_exception(text: str, number: int, frames: tuple[Frame, ...] = (), *, expected: bool = False) -> list[Raised]:
+    """The exceptions that a line names, outermost first. Where one is `expected`, a plain name will do."""
+    found = _EXCEPTION.match(text[:4000])
+    if not found or not (_TELLING_NAME.search(found["name"]) or (expected and _PLAUSIBLE_NAME.search(found["name"]))):
+        return []
+    raised = Raised(found["name"], found["message"] or "", number, frames)
+    return [raised, *(read_exception(raised.message, number, frames) if is_wrapper(raised) else ())]
+
+
+def is_wrapper(raised: Raised) -> bool:
+    if raised.message.startswith("Caught "):  # a DataLoader worker or a DataParallel replica
+        return True
+    return bool(_WRAPPERS.search(raised.name))
+
+
+def choose_cause(incident: Incident) -> None:
+    """Python ends a chain with the exception that mattered, unless that one only wraps or echoes another."""
+    chain = incident.chain
+    telling = [raised for raised in chain if not is_wrapper(raised)] or chain
+    poisoned = next((raised for raised in telling if POISON.search(raised.message)), None)
+    own = [raised for raised in telling if not _ECHO.search(f"{raised.name}: {raised.message[:400]}")]
+    cause = poisoned or (own or telling)[-1]
+    incident.cause = cause
+    incident.poison = poisoned is not None
+    incident.echo = not own
+    has_user_frame = (r.frames for r in (cause, *reversed(chain)) if any(not f.in_library for f in r.frames))
+    incident.frames = next(has_user_frame, cause.frames)
+    if cause.short_name == "ChildFailedError":
+        incident.kind = "launcher"
+    for raised in chain:
+        if raised.short_name.startswith("Process") and (spawned := _SPAWNED_RANK.search(raised.message)):
+            incident.blames = int(spawned[1])

@@ -1,0 +1,105 @@
+"""What the parsers of one log share, and the two ways in which they get lines."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ..model.place import Place
+from ..model.run import Run
+from .line import Line
+from .outcomes import Outcomes
+from .ranks import RankCensus
+from .streams import Stream, Streams
+
+# Returns True to keep the line from the parsers after it.
+Handler = Callable[[Line], bool | None]
+Method = TypeVar("Method", bound=Callable[..., Any])
+Shared = TypeVar("Shared")
+
+# A block whose stream stays silent for this many lines has been abandoned.
+_ABANDONED_AFTER = 20_000
+
+
+def at(*markers: bytes) -> Callable[[Method], Method]:
+    """Call this method of a Family on each line that holds one of these markers (Hyperscan patterns)."""
+
+    def mark(method: Method) -> Method:
+        method.__dict__["markers"] = markers
+        return method
+
+    return mark
+
+
+class Block:
+    """A message of several lines. While it is open, it is the first to see each line of its stream."""
+
+    last_number = 0
+
+    def read(self, line: Line) -> bool | None:
+        """Return True to keep the line from every other parser."""
+        raise NotImplementedError
+
+    def closed(self) -> None:
+        """No more lines will come."""
+
+
+class Context:
+    def __init__(self, run: Run, source: int) -> None:
+        self.run = run
+        self.source = source
+        self.streams = Streams(run.sources[source].rank)
+        self.ranks = RankCensus(run, source)
+        self.outcomes = Outcomes(run)
+        self.blocks: dict[Stream, Block] = {}
+        self.watches: dict[Handler, re.Pattern[bytes]] = {}
+        self._shared: dict[Callable[[Context], Any], Any] = {}
+        self._next_sweep = 0
+
+    def shared(self, kind: Callable[["Context"], Shared]) -> Shared:
+        """This log's one instance of a family, or of state that families share."""
+        if kind not in self._shared:
+            self._shared[kind] = kind(self)
+        return self._shared[kind]
+
+    def place(self, line: Line) -> Place:
+        stream = line.stream
+        if stream.tag:
+            self.ranks.printed_event(stream.tag, line.number, line.text)
+        return Place(self.source, line.number, stream.rank)
+
+    def open(self, stream: Stream, block: Block, line: Line) -> None:
+        if stream.block is not block:
+            self.close(stream)
+        stream.block = self.blocks[stream] = block
+        block.last_number = line.number
+
+    def release(self, stream: Stream) -> Block | None:
+        """Stop handing the stream's lines to its block."""
+        stream.block = None
+        return self.blocks.pop(stream, None)
+
+    def close(self, stream: Stream) -> None:
+        if block := self.release(stream):
+            block.closed()
+
+    def close_abandoned(self, number: int) -> None:
+        if number >= self._next_sweep:
+            for stream, block in list(self.blocks.items()):
+                if number - block.last_number >= _ABANDONED_AFTER:
+                    self.close(stream)
+            self._next_sweep = min((b.last_number for b in self.blocks.values()), default=number) + _ABANDONED_AFTER
+
+
+class Family:
+    """A family of messages. Its `@at` methods see marked lines, in the order in which they are written."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.run = context.run
+
+    def peek(self, line: Line | None) -> bool:
+        """See the unfinished last line, or None to forget it. Return True if it needs no more reading for now."""
+        return False
+
+    def finish(self) -> None:
+        """The log has ended."""

@@ -1,0 +1,85 @@
+"""Prefixes that we have never seen: learnt from one line of a block, then recognised by shape on the others."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+EVERY_LINE = re.compile(rb"\n")
+
+_LONGEST = 400
+_TOKEN = re.compile(r"([\w.-]*\w)|(\s+)|(.)")
+_PROSE_ENDING = re.compile(r"(?:^|\s)[A-Za-z']+ [a-z']+[.,:]?\s*$")
+_PREFIX_SIGN = re.compile(r"[\d\[\]|<>()@#=\t]")
+_TORCH_RECORD = re.compile(
+    r"(?P<stamp>(?P<level>[VIWEC])\d{4} \d\d:\d\d:[\d.]+ +\d+ [^\]]{1,300}:\d+\])"
+    r"(?: \[(?P<id>!?[\d/_]+)\])?(?: \[__\w+\])? ?"
+    r"|(?P<old_stamp>\[\d{4}-\d\d-\d\d [\d:,]+\])(?: \[(?P<old_id>[\d/_]+)\])? torch[\w.]*: \[(?P<old_level>[A-Z])\w+\] ?"
+)
+
+
+class Margin:
+    """The shape of the text before a message: its punctuation, with any words and numbers between."""
+
+    __slots__ = ("_regex", "pattern")
+
+    def __init__(self, pattern: str) -> None:
+        self.pattern = pattern
+        self._regex = re.compile(pattern)
+
+    def after(self, text: str) -> str | None:
+        """The rest of a line, with its indentation; None if it starts differently."""
+        if not self.pattern:
+            return text
+        found = self._regex.match(text)
+        return text[found.end() :] if found else None
+
+    def body(self, text: str) -> str:
+        """The message of a line, which may lack the prefix."""
+        rest = self.after(text)
+        return (text if rest is None else rest).lstrip()
+
+
+@lru_cache(maxsize=1024)
+def margin_of(lead: str) -> Margin:
+    lead = lead.strip()
+    return _margin(r"\s*" + _TOKEN.sub(_shape, lead) if lead and len(lead) <= _LONGEST else "")
+
+
+@lru_cache(maxsize=256)
+def _margin(pattern: str) -> Margin:
+    return Margin(pattern)
+
+
+def _shape(token: re.Match[str]) -> str:
+    # The look-ahead leaves a word one way to match, so that the whole pattern takes linear time.
+    return r"[\w.-]*\w(?![.-]*\w)" if token[1] else r"\s+" if token[2] else re.escape(token[3])
+
+
+def is_prefix(lead: str) -> bool:
+    """Whether the text before a message reads as a prefix, rather than as a sentence or a quotation."""
+    if not lead or lead.isspace():
+        return True
+    ends_cleanly = lead[-1] in " \t:]|>)"
+    return ends_cleanly and len(lead) <= _LONGEST and bool(_PREFIX_SIGN.search(lead)) and not _PROSE_ENDING.search(lead)
+
+
+def is_quoted(text: str, position: int) -> bool:
+    """Whether the text at this position is a string literal, as in a line of source."""
+    return position > 0 and text[position - 1] in "\"'`"
+
+
+class Record(NamedTuple):
+    """A line from torch's logger, which repeats its prefix on every line of a message."""
+
+    stamp: str
+    level: str  # V, D, I, W, E or C
+    compile_id: str | None
+    body: str
+
+
+def torch_record(text: str) -> Record | None:
+    found = _TORCH_RECORD.search(text, 0, 700)
+    if not found:
+        return None
+    stamp, level, compile_id, old_stamp, old_id, old_level = found.groups()
+    return Record(stamp or old_stamp, level or old_level, compile_id or old_id, text[found.end() :])

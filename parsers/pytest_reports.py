@@ -1,0 +1,179 @@
+"""pytest's failure reports, the captured output that they replay, and the short summary."""
+
+import re
+
+from ..model.incidents import Frame, Incident, Raised
+from ..model.suites import Failure, Outcome
+from .causes import choose_cause, is_wrapper, read_exception
+from .context import Block, Context, Family, at
+from .line import Line
+from .margin import is_prefix
+from .pytests import VERDICTS, find_node_id, name_in
+from .suites import Session, Suites
+from .tracebacks import HEADER
+
+_SECTION = re.compile(
+    r"=+ (FAILURES|ERRORS|RERUNS|XFAILURES|XPASSES|PASSES|warnings summary|short test summary info) =+$"
+)
+_HEADING = re.compile(r"_+ (?!_)(?P<error>ERROR (?:at \w+ of|collecting) )?(?P<title>.+?) _+$")
+_CAPTURED = re.compile(r"-+ Captured (\w+) \w+ -+$")
+_LOCATION = re.compile(r"(\S[^:]{0,1000}|[A-Z]:[^:]{1,1000}):(\d{1,9}):(?: in (\S+)| [\w.]+)?$")
+_DEFINITION = re.compile(r">? *(?:async )?def (\w+)\(")
+_SUMMARY_LINE = re.compile(r"(FAILED|ERROR|SUBFAILED)(?:[(\[].*?[)\]])?(?: \[[\d.]+s\])? (?=\S+\.py)")
+_CRASHED_WORKER = re.compile(r"worker '\w+' crashed while running")
+_RULE = re.compile(r"={3,} .* =+$|!{3,} |_+ (?!_).* _+$|-+ Captured ")
+
+_MOST_MESSAGE_LINES = 60
+_MOST_FRAMES = 400
+_MOST_CHAINED = 50
+
+
+class _Report(Block):
+    """Quoted source, locations, and the exception on lines that start with E. Only those are searched for events."""
+
+    def __init__(self, context: Context, session: Session, failure: Failure | None) -> None:
+        self._context = context
+        self._session = session
+        self._failure = failure  # None for a report that fails nothing, such as a rerun's
+        self._frames: list[Frame] = []
+        self._function = self._code = ""
+        self._message_lines = 0
+        self._position = 0
+        self._wants_code = False
+
+    def read(self, line: Line) -> bool:
+        rest = self._session.margin.after(line.text)
+        body = (line.text if rest is None else rest).lstrip()
+        if body == f"{HEADER}:" or _RULE.match(body) or re.match(r"\d+ (?:failed|passed|errors?)\b.* in \d", body):
+            self._context.close(line.stream)
+            return False
+        if self._failure is None:
+            return True
+        if body == "E" or body.startswith("E "):
+            return self._read_exception(line, self._failure, body[1:].strip())
+        if _CRASHED_WORKER.match(body):
+            return self._read_exception(line, self._failure, f"WorkerCrash: {body}")
+        self._read_source(body)
+        return True
+
+    def _read_source(self, body: str) -> None:
+        if body.startswith(("During handling of", "The above exception")):
+            self._frames, self._message_lines = [], 0
+        elif (location := _LOCATION.match(body)) and len(self._frames) < _MOST_FRAMES:
+            # The long style ends a frame with its location, and the short style begins with it.
+            self._frames.append(Frame(location[1], int(location[2]), location[3] or self._function, self._code))
+            self._function = self._code = ""
+            self._wants_code = bool(location[3])
+            if self._message_lines and (incident := self._failure and self._failure.incident):
+                incident.chain[self._position :] = [
+                    r._replace(frames=tuple(self._frames)) for r in incident.chain[self._position :]
+                ]
+                choose_cause(incident)
+        elif self._wants_code:
+            self._frames[-1], self._wants_code = self._frames[-1]._replace(code=body[:300]), False
+        else:
+            if not self._function and (definition := _DEFINITION.match(body)):
+                self._function = definition[1]
+            if body.startswith(">"):
+                self._code = body[1:].strip()[:300]
+
+    def _read_exception(self, line: Line, failure: Failure, text: str) -> bool:
+        if failure.incident is None:
+            failure.incident = Incident(failure.place, "traceback", "test")
+            self._context.outcomes.add(failure.incident, line)
+        incident, frames = failure.incident, tuple(self._frames)
+        chain = incident.chain
+        self._message_lines += 1
+        if self._message_lines == 1 and len(chain) < _MOST_CHAINED:
+            self._position = len(chain)
+            chain += reversed(exception_in(text, line.number, frames))
+        elif is_wrapper(chain[self._position]) and (inner := read_exception(text, line.number, frames)):
+            chain[self._position : self._position] = reversed(inner)
+        elif self._message_lines <= _MOST_MESSAGE_LINES:
+            chain[self._position] = chain[self._position]._replace(
+                message=f"{chain[self._position].message}\n{text[:1000]}"
+            )
+        choose_cause(incident)
+        # An assertion's explanation quotes values, which may hold any text.
+        line.incident = incident
+        return bool(incident.cause and incident.cause.short_name == "AssertionError") and "repo dir" not in text
+
+
+def exception_in(text: str, number: int, frames: tuple[Frame, ...] = ()) -> list[Raised]:
+    """pytest leaves out the name of a failed `assert`."""
+    name = "AssertionError" if text.startswith("assert") else "Failed"
+    return read_exception(text, number, frames, expected=True) or [Raised(name, text[:4000], number, frames)]
+
+
+class PytestReports(Family):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._suites = context.shared(Suites)
+        self._suites.read_phase(
+            "reports", self._read, r"_+ |-+ Captured|(?:SUB)?FAILED|ERROR|SKIPPED|XFAIL|XPASS|PASSED"
+        )
+        self._sections: dict[int, str] = {}  # by the line that its suite starts on
+
+    @at(rb"= (?:FAILURES|ERRORS|RERUNS|XFAILURES|XPASSES|PASSES|warnings summary|short test summary info) =")
+    def section(self, line: Line) -> bool:
+        found = _SECTION.search(line.text, max(0, len(line.text) - 1000))
+        if not found or line.incident or not is_prefix(lead := line.text[: found.start()]):
+            return False
+        session = self._suites.resume(line, lead, "pytest", "reports")
+        session.reported, session.in_captured_log = None, False
+        self._sections[session.suite.place.line] = found[1]
+        if found[1] == "warnings summary":
+            self.context.close(line.stream)
+        return True
+
+    def _read(self, line: Line) -> bool:
+        session = self._suites.of(line.stream)
+        if session is None or session.phase != "reports" or session.suite.runner != "pytest":
+            return False
+        section, body = self._sections.get(session.suite.place.line), session.margin.body(line.text)[:4000]
+        if section == "short test summary info":
+            return self._summary_line(session, line, body)
+        if body.startswith("-") and (captured := _CAPTURED.match(body)):
+            session.in_captured_log = captured[1] == "log"
+            session.reported = None
+            return True
+        if not (body.startswith("_") and (heading := _HEADING.match(body))):
+            return False
+        failure, title = None, heading["title"]
+        if section in ("FAILURES", "ERRORS"):
+            outcome: Outcome = "errors" if heading["error"] else "failed"
+            is_file = title.endswith(".py") or "/" in title.partition("[")[0]
+            named = Failure(self.context.place(line), title if is_file else name_in(title), title, outcome)
+            failure = self._suites.begin_report(session, title, named)
+        self.context.open(line.stream, _Report(self.context, session, failure), line)
+        return True
+
+    def _summary_line(self, session: Session, line: Line, body: str) -> bool:
+        """It repeats a report, cut to the terminal's width, but it alone gives the whole node id."""
+        if not (found := _SUMMARY_LINE.match(body)):
+            return body.startswith((*VERDICTS,))
+        node = find_node_id(body[found.end() :])
+        test_id, _, message = (
+            (node.text, "", node.rest.removeprefix("- ")) if node else body[found.end() :].partition(" - ")
+        )
+        title = node.title if node else test_id
+        outcome: Outcome = "errors" if found[1] == "ERROR" else "failed"
+        same = [failure for failure in session.by_title.get(title, ()) if failure.outcome == outcome]
+        if found[1] == "SUBFAILED":
+            same = [f for name, group in session.by_title.items() if name.startswith(f"{title} ") for f in group]
+        failure = next((f for f in same if f.test_id == test_id), None) or next(
+            (f for f in same if "::" not in f.test_id), None
+        )
+        if failure is None:
+            named = Failure(self.context.place(line), name_in(title) if node else title, test_id, outcome)
+            failure = self._suites.add_failure(session, title, named)
+        failure.test_id = test_id
+        if failure.incident or not message:
+            return True
+        line.incident = failure.incident = Incident(self.context.place(line), "traceback", "test")
+        failure.incident.chain = exception_in(message, line.number)[::-1]
+        choose_cause(failure.incident)
+        self.context.outcomes.add(failure.incident, line)
+        self.context.outcomes.carried_on(session.stream, session.suite.place.line)
+        line.text = message
+        return False

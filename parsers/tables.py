@@ -1,0 +1,174 @@
+"""Inductor's AUTOTUNE tables."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+from sys import intern
+from typing import Any
+
+from ..model.autotune import Choice, Table
+from .context import Context, Family, at
+from .line import Line
+from .margin import is_quoted, torch_record
+from .resources import Resources
+from .streams import Stream
+
+_HEADER = re.compile(r"AUTOTUNE ([\w.:-]+)\(([^()'\"{}]*)\)")
+_TIME = r" (\d{1,12}\.\d{4}|inf|nan)(?: ms|s) (?:(\d{1,12}\.\d|nan|inf)%|<DIVIDED BY ZERO ERROR>) ?"
+_ROW_TIME = re.compile(_TIME)
+_ROWS = re.compile(rf"^ *(\w+){_TIME}(.*)", re.MULTILINE)
+_ROW_RUN = r" *\w+ \d{1,12}\.\d{4} ms \d{1,12}\.\d%.*"
+_CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))\w+=[^ ,]+, ")
+_FOOTER = re.compile(
+    r"AUTOTUNE (?:benchmarking )?takes (\d+\.\d+) seconds(?: and (\d+\.\d+) seconds precompiling)?"
+    r"(?: for (\d{1,9}) choices)?(?: and (\d+\.\d+) seconds prescreening)?"
+)
+_CLOCK = re.compile(r"\d+(?:[-:.,/T ]\d+)+")
+
+_MOST_ROWS = 2000
+_MOST_OPEN = 64
+# A table with no footer (torch 2.0, or a cut log) takes no more rows once another starts this far below it.
+_STALE_AFTER = 200
+
+
+@dataclass(slots=True)
+class _Open:
+    table: Table
+    lead: str
+    last_number: int
+
+
+class Tables(Family):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._open: dict[Stream, list[_Open]] = {}  # the one that grew last comes last
+        self._stats: dict[Stream, dict[str, Any]] = {}
+
+    @at(rb'\{"num_choices": ')
+    def stats(self, line: Line) -> bool:
+        try:
+            self._stats[line.stream] = json.loads(line.text[line.text.index('{"num_choices": ') :])
+        except (ValueError, RecursionError):
+            return False
+        return True
+
+    @at(rb"AUTOTUNE \w")
+    def header_or_footer(self, line: Line) -> bool:
+        if header := _HEADER.search(line.text):
+            return self._begin(line, header)
+        if footer := _FOOTER.search(line.text):
+            self._end(line, *footer.groups())
+        return bool(footer)
+
+    @at(rb"strides: \[", rb"dtypes: torch\.")
+    def layout(self, line: Line) -> bool:
+        field = "dtypes" if "dtypes: torch." in line.text else "strides"
+        lead, _, value = line.text.partition(f"{field}: ")
+        for opened in self._candidates(line.stream, lead):
+            if not opened.table.printed and not getattr(opened.table, field):
+                setattr(opened.table, field, intern(value))
+                return True
+        return False
+
+    @at(rb" ms \d+\.\d%", rb" ms (?:nan|inf)%", rb" ms <DIV", rb"\ds \d+\.\d%")
+    def row(self, line: Line) -> bool:
+        opened = self._open.get(line.stream)
+        found = opened and _ROW_TIME.search(line.text)
+        if not opened or not found:
+            return False
+        before = line.text[: found.start()]
+        config_first = "=" in before and _CONFIG_AS_NAME.search(before)
+        name_start = config_first.start() if config_first else max(before.rfind(" "), before.rfind("\t")) + 1
+        lead, name = before[:name_start], before[name_start:]
+        if "]" in lead and torch_record(lead):
+            return False  # a prescreening time, which the logger prints in the same shape
+        config = name if config_first else line.text[found.end() :]
+        rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(line.take_run(lead.rstrip(), _ROW_RUN))]
+        number = line.number
+        for name, time, percent, config in rows:
+            choice = Choice(intern(name), None if time[-1] in "fn" else float(time), intern(config.rstrip()), number)
+            owner = opened[0] if len(opened) == 1 else self._owner(line.stream, lead, choice, percent)
+            owner.last_number = number
+            number += 1
+            if len(owner.table.printed) < _MOST_ROWS:
+                owner.table.printed.append(choice)
+            else:
+                self.run.left_out["table rows"] += 1
+        return True
+
+    def finish(self) -> None:
+        for opened in self._open.values():
+            for each in opened:
+                self.context.shared(Resources).name_configs(each.table)
+
+    def _begin(self, line: Line, header: re.Match[str]) -> bool:
+        if is_quoted(line.text, header.start()):
+            return False
+        table = Table(self.context.place(line), intern(header[1]), intern(header[2]))
+        self.run.keep(self.run.tables, table, "autotune tables")
+        others = self._open.get(line.stream, ())
+        recent = [other for other in others if line.number - other.last_number < _STALE_AFTER][-_MOST_OPEN:]
+        self._open[line.stream] = [*recent, _Open(table, line.text[: header.start()], line.number)]
+        self.context.shared(Resources).attach(line.stream, table)
+        self.context.outcomes.progress(line.stream)
+        return True
+
+    def _end(
+        self, line: Line, benchmark: str, precompile: str | None, tried: str | None, prescreen: str | None
+    ) -> None:
+        stats = self._stats.pop(line.stream, None)
+        candidates = self._candidates(line.stream, line.text.rpartition("Process AUTOTUNE")[0][:-6])
+        if not candidates:
+            self.context.shared(Resources).forget(line.stream)
+            return
+        self._open[line.stream] = [other for other in self._open[line.stream] if other is not candidates[-1]]
+        table = candidates[-1].table
+        table.benchmark_s = float(benchmark)
+        table.precompile_s = float(precompile) if precompile else None
+        table.prescreen_s = float(prescreen) if prescreen else None
+        table.tried = int(tried) if tried else None
+        if stats and table.printed and stats.get("best_kernel") == table.printed[0].name:
+            table.best_triton = _best_triton(stats)
+        self.context.shared(Resources).name_configs(table)
+
+    def _candidates(self, stream: Stream, lead: str) -> list[_Open]:
+        """The stream's open tables, narrowed by a prefix that we cannot read but can compare."""
+        opened = self._open.get(stream, [])
+        if len(opened) < 2:
+            return opened
+        label = _CLOCK.sub("", lead).strip()
+        return [other for other in opened if _CLOCK.sub("", other.lead).strip() == label] or opened
+
+    def _owner(self, stream: Stream, lead: str, choice: Choice, percent: str) -> _Open:
+        """Untagged ranks share a stream: tell their rows apart by order and percentage, or say that we cannot."""
+        candidates = self._candidates(stream, lead)
+        empty = [other for other in candidates if not other.table.printed]
+        owner = next((other for other in reversed(candidates) if _continues(other.table, choice, percent)), None)
+        if owner is None and empty:
+            owner = empty[0]
+            if any(other.table.problem != owner.table.problem for other in empty):
+                for other in empty:
+                    other.table.ambiguous = True
+        owner = owner or candidates[-1]
+        self._open[stream][:] = [*(other for other in self._open[stream] if other is not owner), owner]
+        return owner
+
+
+def _continues(table: Table, choice: Choice, percent: str) -> bool:
+    if not table.printed or any(row.name == choice.name for row in table.printed[:10]):
+        return False
+    best, last = table.printed[0].ms, table.printed[-1].ms
+    if choice.ms is None:
+        return True
+    if best is None or last is None or choice.ms < last:
+        return False
+    # Times are rounded to 0.0001 ms, and percentages to 0.1.
+    return math.isclose(choice.ms * float(percent or 100) / 100, best, abs_tol=0.0001 + choice.ms * 0.0006)
+
+
+def _best_triton(stats: dict[str, Any]) -> Choice | None:
+    name, time = stats.get("best_triton_kernel"), stats.get("best_triton_time")
+    if isinstance(name, str) and isinstance(time, float) and math.isfinite(time):
+        return Choice(name, round(time, 4), str(stats.get("best_triton_kernel_desc", "")))
+    return None
