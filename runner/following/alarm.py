@@ -46,6 +46,7 @@ class Alarm:
         self._new_name = False
         self._cover_due = True
         self._muted = False
+        self._busy = False  # the last poll found news that no event had brought
         self._wakes_on_any = False  # a saved run has records beside its log
 
     def ring(self, feed: Feed | None = None) -> None:
@@ -65,8 +66,11 @@ class Alarm:
             self._cover_due = True
         if self._poll_in() <= 0:
             self._cover_due = True
+            before = [feed.modified for feed in inputs.feeds]
             with self._polls:
-                return self._poll(inputs.feeds)
+                self._poll(inputs.feeds)
+            self._busy = before != [feed.modified for feed in inputs.feeds]
+            return inputs.feeds
         return self._poll(list(dict.fromkeys(due)))
 
     def wait(self, inputs: Inputs, records: str | None) -> None:
@@ -90,7 +94,8 @@ class Alarm:
         return feeds
 
     def _poll_in(self) -> float:
-        return self._polls.remaining(_FLOODED_POLL_S, 20) if self._muted else self._polls.remaining(POLL_S, 100)
+        interval = min(_FLOODED_POLL_S, POLL_S) if self._muted else POLL_S
+        return self._polls.remaining(interval, 10 if self._busy or self._muted else 200)
 
     def _search_in(self) -> float:
         return self._searches.remaining(0.02, 10) if self._new_name else self._searches.remaining(2 * POLL_S, 200)

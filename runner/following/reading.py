@@ -101,7 +101,7 @@ class Reading:
         """A saved log may lack its last newline, and only time tells it from one whose writer has paused."""
         for feed in list(self._holding):
             quiet = time.monotonic() - self._cursors[feed].moved
-            if trust_clock and feed.modified:
+            if trust_clock and feed.modified is not None:
                 quiet = max(quiet, time.time() - feed.modified)
             if quiet >= patience and not self.unparsed(feed) and not feed.content.overflowed:
                 self.finish(feed)
