@@ -13,7 +13,6 @@ from typing import Generic, TypeVar
 
 from .autotune import Choice, Table, Tuning
 from .config import settings
-from .place import Place
 
 Entry = TypeVar("Entry", Table, Tuning)
 
@@ -123,12 +122,12 @@ class _Merge(ABC, Generic[Entry]):
 
 
 def _position(entry: Table | Tuning) -> tuple[int, int]:
-    place: Place = entry.place
-    return place.source, place.line
+    return entry.place.source, entry.place.line
 
 
-def _as_printed(choices: list[Choice]) -> list[tuple[str, float | None]]:
-    return [(choice.name, None if choice.ms is None else round(choice.ms, 4)) for choice in choices]
+def _first_row(choices: list[Choice]) -> tuple[str, float | None] | None:
+    """The winner, as precisely as the log prints it."""
+    return (choices[0].name, choices[0].ms and round(choices[0].ms, 4)) if choices else None
 
 
 class TableMerge(_Merge[Table]):
@@ -143,12 +142,13 @@ class TableMerge(_Merge[Table]):
         return None if entry.benchmark_s is None else round(entry.benchmark_s, 4)
 
     def _same(self, logged: Table, probed: Table) -> bool:
-        return logged.benchmark_s is not None and not logged.ambiguous and self._could_be(logged, probed)
+        return logged.benchmark_s is not None and _first_row(logged.printed) == _first_row(probed.choices)
 
     def _could_be(self, logged: Table, probed: Table) -> bool:
         if probed.benchmark_s is None:
             return False  # from the timing cache, which prints nothing
-        return logged.ambiguous or set(_as_printed(logged.printed)) <= set(_as_printed(probed.choices))
+        # Later rows prove nothing: ranks that share a stream interleave them.
+        return logged.ambiguous or _first_row(logged.printed) in (None, _first_row(probed.choices))
 
     def _progress(self, logged: Table) -> Hashable:
         return len(logged.printed), logged.benchmark_s, logged.ambiguous

@@ -1,0 +1,73 @@
+"""Plays a finished run into a temporary saved run, as its recorder wrote it, so that it is followed like a live one."""
+
+import json
+import tempfile
+import threading
+import time
+from collections.abc import Generator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ...model.job import Ending
+from ...parsers.records import Record
+from ..journal import Journal
+from ..saved import SavedRun
+
+SECONDS = 50.0  # a longer recording is sped up to this
+
+
+@contextmanager
+def replaying(recording: SavedRun, seconds: float = SECONDS) -> Generator[SavedRun]:
+    with tempfile.TemporaryDirectory(prefix="inductop-") as parent:
+        saved = SavedRun(Path(parent) / "demo")
+        saved.folder.mkdir()
+        replay = _Replay(recording, saved, seconds)
+        player = threading.Thread(target=replay.play, daemon=True)
+        player.start()
+        try:
+            yield saved
+        finally:
+            replay.closed.set()
+            player.join()
+
+
+class _Replay:
+    def __init__(self, recording: SavedRun, saved: SavedRun, seconds: float) -> None:
+        job = recording.summary()
+        assert job and job.ending, "only a finished run can be replayed"
+        self.closed = threading.Event()
+        self._recorded_start, self._ending, self._start = job.started, job.ending, time.time()
+        self._speed = max(1, (job.ending.time - job.started) / seconds)
+        self._output = recording.log_path.read_bytes()
+        lines = (line for path in recording.records_folder.glob("*.jsonl") for line in path.read_bytes().splitlines())
+        self._records: list[Record] = sorted(map(json.loads, lines), key=lambda record: record["time"])
+        self._journal = Journal(saved, {**json.loads(recording.header_path.read_bytes()), "started": self._start})
+
+    def play(self) -> None:
+        try:
+            if all(map(self._play_record, self._records)) and self._wait_until(self._ending.time):
+                self._print_up_to(len(self._output))
+                self._journal.ended(self._ending._replace(time=time.time()))
+            else:
+                self._journal.ended(Ending(time.time(), None, "SIGTERM", stopped=True))
+        finally:
+            self._journal.close()
+
+    def _play_record(self, record: Record) -> bool:
+        if not self._wait_until(record["time"]):
+            return False
+        self._print_up_to(record.get("log_bytes", 0))
+        record["time"] = self._moment(record["time"])
+        self._journal.record(**record)
+        return True
+
+    def _print_up_to(self, size: int) -> None:
+        if size > self._journal.log_bytes:
+            self._journal.write_output(self._output[self._journal.log_bytes : size])
+
+    def _wait_until(self, recorded: float) -> bool:
+        """False when the replay is to stop."""
+        return not (self.closed.wait(self._moment(recorded) - time.time()) or self._journal.saved.stop_path.exists())
+
+    def _moment(self, recorded: float) -> float:
+        return self._start + (recorded - self._recorded_start) / self._speed

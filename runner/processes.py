@@ -1,0 +1,101 @@
+"""A launched job's process tree: who is in it, whether it is working, and how to stop it."""
+
+import os
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from .environment import RUN_VARIABLE
+
+GRACE_S = 10.0  # between SIGTERM and SIGKILL
+
+_BUSY_CORES = 0.05  # above what watchdogs and idle worker pools use
+_COMPILERS = {"ptxas", "cc1plus", "cc1", "cicc", "nvcc", "clang", "clang++", "hipcc", "ld"}
+
+
+class Look(NamedTuple):
+    pids: set[int]
+    exited: set[int]  # since the last look
+    busy: bool
+    compilers: list[str]  # those that are busy
+
+
+class ProcessTree:
+    def __init__(self, root: int, run: Path) -> None:
+        self._run = str(run)
+        self._lock = threading.Lock()
+        self._members: set[psutil.Process] = set()
+        self._cpu_seconds: dict[int, float] = {}
+        self._looked = time.monotonic()
+        with suppress(psutil.Error):
+            self._members.add(psutil.Process(root))
+
+    def look(self) -> Look:
+        now, before = time.monotonic(), self._cpu_seconds
+        self._cpu_seconds, busy = {}, list[str | None]()
+        for process in self.members():
+            with suppress(psutil.Error):
+                # With the time of its finished children, which compilers mostly are by now.
+                seconds = self._cpu_seconds[process.pid] = sum(process.cpu_times()[:4])
+                if seconds - before.get(process.pid, 0) > _BUSY_CORES * (now - self._looked):
+                    busy.append(_as_compiler(process))
+        self._looked = now
+        pids = set(self._cpu_seconds)
+        return Look(pids, before.keys() - pids, bool(busy), sorted(set(filter(None, busy))))
+
+    def members(self) -> set[psutil.Process]:
+        """Descendants, which need not share a process group; they stay members when their parent dies."""
+        with self._lock:
+            alive = set(filter(_is_alive, self._members))
+            pids = {process.pid for process in alive}
+            for process in list(alive):
+                with suppress(psutil.Error):
+                    if process.ppid() not in pids:
+                        alive.update(filter(_is_alive, process.children(recursive=True)))
+            self._members = alive
+            return set(alive)
+
+    def stop(self) -> None:
+        """SIGTERM to every process, and SIGKILL to whatever outlasts the grace."""
+        self._adopt_orphans()
+        for process in self.members():
+            with suppress(psutil.Error):
+                process.terminate()
+                process.resume()  # a suspended process would not hear it
+        self._wait(GRACE_S)
+        for _ in range(3):  # one may fork as it is killed
+            self._adopt_orphans()
+            for process in self.members():
+                with suppress(psutil.Error):
+                    process.kill()
+            self._wait(1)
+
+    def _wait(self, seconds: float) -> None:
+        # Not psutil.wait_procs, which would reap the job and take its exit status.
+        deadline = time.monotonic() + seconds
+        while self.members() and time.monotonic() < deadline:
+            time.sleep(0.1)
+
+    def _adopt_orphans(self) -> None:
+        """A process whose parent died between two looks is known only by its environment."""
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(RUN_VARIABLE) == self._run and process.pid != os.getpid():
+                    with self._lock:
+                        self._members.add(process)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _as_compiler(process: psutil.Process) -> str | None:
+    if (name := process.name()) in _COMPILERS:
+        return name
+    return "compile workers" if any("compile_worker" in word for word in process.cmdline()[:2]) else None
