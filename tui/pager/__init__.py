@@ -1,0 +1,5 @@
+"""The raw log, in a pager."""
+
+from .screen import LogScreen
+
+__all__ = ["LogScreen"]
