@@ -10,7 +10,6 @@ from pathlib import Path
 from ..model.run import Run
 from .errors import InputError
 from .following.alarm import Alarm
-from .following.discovery import MAX_LOGS
 from .following.fair_lock import FairLock
 from .following.feed import Feed
 from .following.inputs import Inputs
@@ -224,9 +223,7 @@ class Monitor:
         self.progress = None if done is None else done / (done + left)
 
     def _take_notes(self) -> None:
-        cuts = [*self._troubles.values(), *self._reading.gaps]
-        if self._inputs.too_many:
-            cuts.append(f"Only the first {MAX_LOGS:,} logs are read")
+        cuts = [*self._troubles.values(), *self._reading.gaps, *sorted(self._inputs.left_out)]
         for cut in cuts[:MAX_NOTICES]:
             self._note(cut)
         self.partial = bool(cuts)

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -34,9 +34,9 @@ def fixed_folder(pattern: str) -> str:
     return next(str(folder) for folder in Path(pattern).parents if not is_pattern(str(folder)))
 
 
-def logs_under(target: str) -> list[str]:
+def logs_under(target: str, on_error: Callable[[OSError], None]) -> list[str]:
     """In natural order, so that rank 2 comes before rank 10. One more than MAX_LOGS shows that some were left out."""
-    found = _walk(target) if Path(target).is_dir() else _expand(target)
+    found = _walk(target, on_error) if Path(target).is_dir() else _expand(target, on_error)
     return sorted(islice(found, MAX_LOGS + 1), key=_natural)
 
 
@@ -48,18 +48,18 @@ def _is_log_name(name: str) -> bool:
     return not name.startswith(".") and bool(_LOG_NAME.fullmatch(name)) and not _NO_LOG.fullmatch(name)
 
 
-def _expand(pattern: str) -> Iterator[str]:
+def _expand(pattern: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
     takes_any_name = Path(pattern).name in ("*", "**")
     for match in glob.iglob(pattern, recursive=True):  # noqa: PTH207
         path = Path(match)
         if os.path.isdir(match) and not pattern.endswith("**"):  # noqa: PTH112
-            yield from _walk(match)
+            yield from _walk(match, on_error)
         elif os.path.isfile(match) and (not takes_any_name or _is_log_name(path.name)):  # noqa: PTH113
             yield match
 
 
-def _walk(folder: str) -> Iterator[str]:
-    for parent, folders, names in os.walk(folder):
+def _walk(folder: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder, onerror=on_error):
         folders[:] = [name for name in folders if not name.startswith(".") and name not in _NO_LOG_FOLDERS]
         if _RAY_DAEMON in names:  # Ray's own daemons log failures that are not the job's
             folders.clear()

@@ -151,6 +151,8 @@ class FileFeed(Feed):
                 while self.convert():
                     pass
                 self._retire(old)
+        else:
+            self.trouble = None
         self._file, self._converted, self._is_plain, self.ended = file, 0, kind == "text", False
         self._conversion = None if self._is_plain else Conversion(kind, self._read_unconverted, self.content)
         if self._growing:

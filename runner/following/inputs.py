@@ -19,7 +19,7 @@ class Inputs:
     def __init__(self, targets: Sequence[str], *, follow: bool, wake: Callable[[Feed], None]) -> None:
         self.feeds: list[Feed] = []
         self.waiting: list[str] = []
-        self.too_many = False
+        self.left_out: set[str] = set()  # a sentence for each reason
         self._follow = follow
         self._wake = wake
         self._disk = Disk()
@@ -107,15 +107,19 @@ class Inputs:
         return not stat.S_ISDIR(mode)
 
     def _search(self, target: str) -> bool:
-        paths = logs_under(target) if is_pattern(target) or Path(target).is_dir() else []
+        paths = logs_under(target, self._skip_folder) if is_pattern(target) or Path(target).is_dir() else []
         for path in paths:
             if path in self._files:
                 continue
             if len(self._files) >= MAX_LOGS:
-                self.too_many = True
+                self.left_out.add(f"Only the first {MAX_LOGS:,} logs are read")
                 break
             self._add_file(os.path.relpath(path, _root(target)) if len(self._names) == 1 else path, path, named=False)
         return bool(paths)
+
+    def _skip_folder(self, error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError):
+            self.left_out.add(unreadable(str(error.filename), error))
 
     def _add_file(self, name: str, path: str, *, named: bool) -> None:
         self._files[path] = FileFeed(name, path, self._disk, self._spool, named=named, growing=self._follow)

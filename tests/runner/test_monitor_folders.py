@@ -1,6 +1,7 @@
 """Folders and globs of per-rank logs."""
 
 import gzip
+import os
 import resource
 import subprocess
 import sys
@@ -157,3 +158,41 @@ def test_the_log_folder_of_a_real_torchrun(tmp_path):
         subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
         eventually(lambda: len(monitor.run.tables) == 2)
         assert {table.place.rank for table in monitor.run.tables} == {0, 1}
+
+
+def test_a_real_torch_trace_folder(tmp_path):
+    pytest.importorskip("torch")
+    job = "import torch\ndef double(x): return 2 * x\ntorch.compile(double, backend='eager')(torch.ones(2))"
+    with following(tmp_path / "trace") as monitor:
+        environment = {**os.environ, "TORCH_TRACE": str(tmp_path / "trace")}
+        subprocess.run([sys.executable, "-c", job], env=environment, check=True, capture_output=True)
+        eventually(lambda: any(compilation.finished for compilation in monitor.run.health.compilations))
+        assert [compilation.function for compilation in monitor.run.health.compilations] == ["double"]
+
+
+FORBIDDEN = """
+import os
+from inductop.runner.errors import InputError
+from inductop.runner.monitor import Monitor
+
+Monitor(["open.log"], follow=False).read_all()  # imports what it needs while it may
+if os.getuid() == 0:
+    os.setuid(65534)
+monitor = Monitor(["."], follow=False)
+print(monitor.read_all().lines, monitor.partial, *monitor.notices, sep="\\n")
+try:
+    Monitor(["secret.log"], follow=True)
+except InputError as error:
+    print(error)
+"""
+
+
+def test_what_may_not_be_read_is_named(tmp_path):
+    populate(tmp_path, "open.log", "secret.log", "private/rank0.log")
+    tmp_path.chmod(0o755)
+    for name in ("secret.log", "private"):
+        (tmp_path / name).chmod(0)
+    done = subprocess.run([sys.executable, "-c", FORBIDDEN], cwd=tmp_path, capture_output=True, text=True)
+    (tmp_path / "private").chmod(0o700)
+    denied = [f"{name} cannot be read: permission denied" for name in ("secret.log", "./private", "secret.log")]
+    assert (done.stdout.splitlines(), done.stderr) == (["1", "True", *denied], "")

@@ -1,0 +1,1 @@
+"""Times inductop beside its peers: `python -m benchmarks --help`. Needs Linux."""
