@@ -1,7 +1,8 @@
 """What the parsers of one log share, and the two ways in which they get lines."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any, TypeVar
 
 from ..model.place import Place
@@ -20,14 +21,19 @@ Shared = TypeVar("Shared")
 _ABANDONED_AFTER = 20_000
 
 
-def at(*markers: bytes) -> Callable[[Method], Method]:
-    """Call this method of a Family on each line that holds one of these markers (Hyperscan patterns)."""
+def at(*markers: str) -> Callable[[Method], Method]:
+    """Call this method of a Family on each line that holds one of these literal markers."""
 
     def mark(method: Method) -> Method:
         method.__dict__["markers"] = markers
         return method
 
     return mark
+
+
+def spellings(*parts: str | Sequence[str]) -> list[str]:
+    """Every marker made of one choice from each part."""
+    return ["".join(choice) for choice in product(*([part] if isinstance(part, str) else part for part in parts))]
 
 
 class Block:

@@ -38,7 +38,7 @@ def _count_compiles(context: Context, buffer: bytes, start: int, first: int) -> 
 
 
 # Each is called with a piece that holds its marker, the offset of the piece's first line, and that line's number.
-COUNTERS: dict[bytes, Callable[[Context, bytes, int, int], None]] = {
-    rb"_cache_(?:hit|miss|bypass)', ": _count_cache_use,
-    rb"\d\] \[\d+/[1-9]": _count_compiles,
+COUNTERS: dict[tuple[str, ...], Callable[[Context, bytes, int, int], None]] = {
+    ("_cache_hit', ", "_cache_miss', ", "_cache_bypass', "): _count_cache_use,
+    tuple(f"] [{digit}" for digit in range(10)): _count_compiles,
 }

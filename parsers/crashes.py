@@ -62,14 +62,14 @@ class Crashes(Family):
         super().__init__(context)
         self._latest: dict[Stream, Incident] = {}
 
-    @at(rb"Fatal Python error: ")
+    @at("Fatal Python error: ")
     def faulthandler(self, line: Line) -> None:
         found = _FAULTHANDLER.search(line.text)
         if found and not is_quoted(line.text, found.start()):
             incident = self.record(line, "crash", _SIGNALS.get(found[1], "Fatal Python error"), found[1])
             self.context.open(line.stream, _Stack(self.context, incident), line)
 
-    @at(rb"\(core dumped\)", rb"Segmentation fault", rb"Killed", rb"\d (?:Aborted|Bus error|Illegal instruction)")
+    @at(*_SIGNALS)
     def shell(self, line: Line) -> None:
         found = _SHELL.search(line.text[-2000:])
         if (
@@ -85,7 +85,7 @@ class Crashes(Family):
         words = (found[1] or found[2] or found[3]).partition(":")[0]
         self.record(line, "crash", _SIGNALS[words], words)
 
-    @at(rb"terminate called ", rb"what\(\): ", rb"LLVM ERROR: ")
+    @at("terminate called ", "what(): ", "LLVM ERROR: ")
     def cpp_abort(self, line: Line) -> None:
         text = line.text
         if (found := _TERMINATE.search(text)) and not is_quoted(text, found.start()):
@@ -97,7 +97,7 @@ class Crashes(Family):
             choose_cause(incident)
             line.incident = incident
 
-    @at(rb"Watchdog caught collective operation timeout", rb"watchdog got stuck for")
+    @at("Watchdog caught collective operation timeout", "watchdog got stuck for")
     def nccl(self, line: Line) -> None:
         found = _NCCL.search(line.text)
         if found and line.incident is None and "terminated with exception" not in line.text:
@@ -105,7 +105,7 @@ class Crashes(Family):
             if incident.place.rank is None and (rank := _NCCL_RANK.search(line.text)):
                 incident.place = incident.place._replace(rank=int(rank[1]))
 
-    @at(rb"\] Assertion ")
+    @at("] Assertion ")
     def device_assert(self, line: Line) -> None:
         """The driver prints one line for each GPU thread. The exception comes later, from an innocent call."""
         if found := _DEVICE_ASSERT.search(line.text):

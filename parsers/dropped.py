@@ -70,27 +70,27 @@ class _DroppedChoice(Announcement):
 
 
 class Dropped(Family):
-    @at(rb"error during autotuning:", rb"CUDA compilation error: ")
+    @at("error during autotuning:", "CUDA compilation error: ")
     def during_benchmark(self, line: Line) -> None:
         found = _DROPPED.search(line.text)
         if found and not is_quoted(line.text, found.start()) and line.incident is None:
             incident = self._incident(line, "traceback", "harmless", "autotuning skipped a choice")
             self.context.open(line.stream, _DroppedChoice(self.context, incident), line)
 
-    @at(rb" for benchmark choice \w")
+    @at(" for benchmark choice ")
     def during_precompile(self, line: Line) -> None:
         incident = self._incident(line, "traceback", "harmless", "autotuning skipped a choice")
         _explain(self.context, incident, line, line.text.partition(" for benchmark choice")[0])
         self.context.open(line.stream, Announcement(self.context, incident, 1), line)
 
-    @at(rb"Failed to benchmark choice '", rb"Timed out benchmarking choice", rb"warning: failed to autoquant ")
+    @at("Failed to benchmark choice '", "Timed out benchmarking choice", "warning: failed to autoquant ")
     def in_subprocess(self, line: Line) -> None:
         found = re.search(r"(?:Failed to benchmark|Timed out benchmarking|failed to autoquant) .*", line.text)
         if found and not is_quoted(line.text, found.start()):
             line.incident = self._incident(line, "traceback", "harmless", found[0][:300])
             self.context.outcomes.add(line.incident, line)
 
-    @at(rb"Triton compilation failed: \w")
+    @at("Triton compilation failed: ")
     def kernel(self, line: Line) -> bool:
         position = line.text.find("Triton compilation failed: ")
         if position < 0 or is_quoted(line.text, position):
@@ -102,7 +102,7 @@ class Dropped(Family):
         self.context.open(line.stream, _KernelDump(self.context, incident, record.stamp if record else None), line)
         return True
 
-    @at(rb"ptxas (?:fatal|error) +: ", rb"; error +: ")
+    @at("ptxas fatal ", "ptxas error ", "; error  ")
     def ptxas(self, line: Line) -> None:
         """Triton prints ptxas's complaint even when an autotuner then swallows the error."""
         found = re.search(r"ptxas (?:fatal +|error +|\S+, line \d+; error +): (.*)", line.text[:2000])
@@ -117,7 +117,7 @@ class Dropped(Family):
         self.context.shared(Suites).excuse(line.stream, incident)
         self.context.outcomes.add(incident, line)
 
-    @at(rb"WON'T CONVERT \S")
+    @at("WON'T CONVERT ")
     def eager_fallback(self, line: Line) -> None:
         if found := _FALLBACK.search(line.text[:2000]):
             note = Note(self.context.place(line), "eager fallback", "an error was suppressed", found[1], found[2])
@@ -125,7 +125,7 @@ class Dropped(Family):
             self.run.keep(self.run.health.notes, note, "compile notes")
             self._announce(line, f"{found[1]} was not compiled and runs eagerly", 3)
 
-    @at(rb"Exception ignored (?:in|on|while)", rb"--- Logging error ---")
+    @at("Exception ignored ", "--- Logging error ---")
     def ignored_by_python(self, line: Line) -> None:
         if found := re.search(r"Exception ignored.*|Logging error", line.text):
             self._announce(line, found[0][:300], 1)

@@ -73,7 +73,7 @@ class GraphBreak:
         previous, self._previous = self._previous, body or self._previous
         if reason := re.match(r"(?:Graph Break )?Reason: (?:Unsupported: )?(.+)", body):
             note.reason, self._previous = reason[1][:500], ""
-        elif body.startswith(("Explanation: ", "Hint: ")):
+        elif body.startswith(("Explanation: ", "Hint: ")) and self._stack:
             if previous and body.startswith("Explanation: ") and not note.details:
                 note.reason = previous[:500]  # newer torch has a generic reason, and the title here
             note.details = (*note.details, body[:500])[:_MOST_DETAILS]
@@ -125,19 +125,19 @@ class _Message(Block):
 
 
 class Dynamo(Family):
-    @at(rb"Recompiling function \S")
+    @at("Recompiling function ")
     def recompile(self, line: Line) -> None:
         if (found := _RECOMPILE.search(line.text[:2000])) and (
             note := self._open(line, found, "recompile", read_recompile)
         ):
             note.function, note.path, note.line = found[1], found[2], int(found[3]) if found[3] else None
 
-    @at(rb"_dynamo hit config\.")
+    @at("_dynamo hit config.")
     def limit(self, line: Line) -> None:
         if (found := _LIMIT.search(line.text)) and (note := self._open(line, found, "recompile limit", read_limit)):
             note.details = (found[0],)
 
-    @at(rb"Graph break(?: in user| \(|: )")
+    @at("Graph break in user", "Graph break (", "Graph break: ")
     def graph_break(self, line: Line) -> bool:
         found = GRAPH_BREAK.search(line.text[:2000])
         note = self._open(line, found, "graph break", GraphBreak()) if found else None
@@ -145,14 +145,14 @@ class Dynamo(Family):
             locate_graph_break(note, found)
         return note is not None
 
-    @at(rb"skipping cudagraphs due to ")
+    @at("skipping cudagraphs due to ")
     def cudagraph_skip(self, line: Line) -> None:
         if (found := _CUDAGRAPH.search(line.text[:2000])) and (
             note := self._open(line, found, "cudagraph skip", UserStack())
         ):
             note.reason = found[1].removeprefix("['").removesuffix("']")[:500]
 
-    @at(*(phrase.encode() for phrase in _SPEED_NOTES))
+    @at(*_SPEED_NOTES)
     def speed_note(self, line: Line) -> None:
         for phrase, meaning in _SPEED_NOTES.items():
             if phrase in line.text and not is_quoted(line.text, line.text.index(phrase)):

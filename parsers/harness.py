@@ -6,7 +6,7 @@ from ..model.incidents import Incident, Raised
 from ..model.memory import MemoryReading
 from ..model.suites import Failure, Outcome, Suite
 from .causes import choose_cause
-from .context import Context, Family, at
+from .context import Context, Family, at, spellings
 from .line import Line
 from .margin import EVERY_LINE, is_prefix, is_quoted, margin_of, torch_record
 from .tracebacks import Announcement
@@ -29,7 +29,7 @@ class Harness(Family):
         self._margin = margin_of("")
         self._evidence: list[tuple[int, str]] = []
 
-    @at(rb"(?:cuda|cpu|xpu|mps|hpu) +(?:train|eval) +[A-Za-z]")
+    @at(*spellings(["cuda ", "cpu ", "cpu  ", "xpu  ", "mps  "], ["train ", "eval "]))
     def header(self, line: Line) -> None:
         found = _HEADER.search(line.text)
         if not found or not is_prefix(lead := line.text[: found.start()]) or line.incident:
@@ -46,20 +46,20 @@ class Harness(Family):
         )
         self._verdict(line, line.text[found.end() :])
 
-    @at(rb"fail_accuracy", rb"fail_to_run", rb"not_bitwise_equivalent", rb"eager_(?:1st|2nd|two)_run")
+    @at("fail_accuracy", "fail_to_run", "not_bitwise_equivalent", "eager_1st_run", "eager_2nd_run", "eager_two_runs")
     def failure_without_header(self, line: Line) -> None:
         found = _FAILED_ALONE.search(line.text[-400:])
         if found and is_prefix(line.text[: -len(found[0])]):
             self._opened(line)
             self._verdict(line, found[0])
 
-    @at(rb"RMSE \(res-fp64\)", rb"Accuracy failed", rb"Similarity score=")
+    @at("RMSE (res-fp64)", "Accuracy failed", "Similarity score=")
     def accuracy(self, line: Line) -> None:
         """Evidence, never a verdict: tests that expect a mismatch print it too."""
         if found := _ACCURACY.search(line.text[:2000]):
             self._evidence = [*self._evidence[-5:], (line.number, found[0])]
 
-    @at(rb" failed in warmup\(\)")
+    @at(" failed in warmup()")
     def warmup(self, line: Line) -> None:
         found = _WARMUP.search(line.text)
         if found and not is_quoted(line.text, found.start()):
@@ -67,7 +67,7 @@ class Harness(Family):
             self.context.outcomes.add(incident, line, final=True)
             self.context.open(line.stream, Announcement(self.context, incident, 2), line)
 
-    @at(rb"memory: eager: \d", rb"Compilation time: \d")
+    @at("memory: eager: ", "Compilation time: ")
     def totals(self, line: Line) -> None:
         if memory := _MEMORY.search(line.text):
             for name, gigabytes in zip(("eager", "compiled"), memory.groups(), strict=True):

@@ -27,12 +27,12 @@ class Launchers(Family):
         self._names_root = False
         self._restarted_at = 0
 
-    @at(rb"failed \(exitcode: ")
+    @at("failed (exitcode: ")
     def torchrun(self, line: Line) -> None:
         if found := _TORCHRUN.search(line.text):
             self._torchrun = self._exited(line, "torchrun", int(found[1]), int(found[2]))
 
-    @at(rb"Root Cause \(first observed failure\)", rb"\(local_rank: ")
+    @at("Root Cause (first observed failure)", "(local_rank: ")
     def torchrun_summary(self, line: Line) -> None:
         if "Root Cause" in line.text:
             self._names_root = True
@@ -41,22 +41,22 @@ class Launchers(Family):
             if incident := self._torchrun or self.context.outcomes.latest(line.stream):
                 incident.blames = int(found[1])  # the global rank, where the first message had the local one
 
-    @at(rb"will restart worker group")
+    @at("will restart worker group")
     def torchrun_restart(self, line: Line) -> None:
         self.context.outcomes.carried_on(line.stream, self._restarted_at)
         self._restarted_at = line.number
 
-    @at(rb"Detected \d+ oom[_-]kill event")
+    @at(" oom_kill event", " oom-kill event")
     def slurm_oom_kill(self, line: Line) -> None:
         self.context.shared(Crashes).record(line, "crash", "oom-kill", "Slurm killed a task that ran out of host RAM")
 
-    @at(rb" CANCELLED AT ")
+    @at(" CANCELLED AT ")
     def slurm_cancel(self, line: Line) -> None:
         if found := _CANCELLED.search(line.text):
             reason = f"Slurm cancelled the job: {found[1].lower()}" if found[1] else "Slurm cancelled the job"
             self.context.shared(Crashes).record(line, "launcher", "cancelled", reason).echo = not found[1]
 
-    @at(rb"srun: error: ")
+    @at("srun: error: ")
     def srun(self, line: Line) -> None:
         if not (found := _SRUN.search(line.text[:2000])):
             return
@@ -66,7 +66,7 @@ class Launchers(Family):
             incident = self.context.shared(Crashes).record(line, "launcher", "srun", found[3])
             incident.blames, incident.echo = int(found[1]), found[3] == "Terminated"
 
-    @at(rb"exited on signal \d", rb"Process name: \[")
+    @at("exited on signal ", "Process name: [")
     def mpirun(self, line: Line) -> None:
         if killed := _MPIRUN_SIGNAL.search(line.text):
             self._exited(line, "mpirun", -int(killed[2]), int(killed[1]))
@@ -74,13 +74,13 @@ class Launchers(Family):
             incident = self.context.shared(Crashes).record(line, "launcher", "mpirun", "a process exited with an error")
             incident.blames, incident.echo = int(named[1]), True
 
-    @at(rb"Process completed with exit code ", rb"Job failed: exit code ")
+    @at("Process completed with exit code ", "Job failed: exit code ")
     def ci(self, line: Line) -> None:
         found = _CI.search(line.text)
         if found and not is_quoted(line.text, found.start()):
             self._exited(line, "CI", int(found[1] or found[2]), None)
 
-    @at(rb"\delapsed ")
+    @at("%CPU (")
     def elapsed(self, line: Line) -> None:
         if found := _ELAPSED.search(line.text):
             self.run.elapsed_s = int(found[1] or 0) * 3600 + int(found[2]) * 60 + float(found[3])

@@ -7,13 +7,15 @@ import hyperscan
 
 
 class MarkerSearch:
-    def __init__(self, markers: Sequence[bytes], flags: Sequence[bytes]) -> None:
-        """Every match of a marker is reported; of a flag, numbered after the markers, only the first."""
+    def __init__(self, markers: Sequence[Sequence[str]], flags: Sequence[Sequence[str]]) -> None:
+        """Each group of literals has a number. Of a flag, numbered after the markers, only the first match is found."""
+        literals = [(number, text) for number, group in enumerate([*markers, *flags]) for text in dict.fromkeys(group)]
         self._database = hyperscan.Database()
         self._database.compile(
-            expressions=[*markers, *flags],
-            ids=list(range(len(markers) + len(flags))),
-            flags=[0] * len(markers) + [hyperscan.HS_FLAG_SINGLEMATCH] * len(flags),
+            expressions=[text.encode() for _, text in literals],
+            ids=[number for number, _ in literals],
+            flags=[hyperscan.HS_FLAG_SINGLEMATCH if number >= len(markers) else 0 for number, _ in literals],
+            literal=True,  # patterns take a hundred times longer to compile, and every start would pay for it
         )
         self._one_at_a_time = threading.Lock()  # the database has one scratch space
 

@@ -3,7 +3,7 @@
 import re
 
 from ..model.suites import Outcome
-from .context import Context, Family, at
+from .context import Context, Family, at, spellings
 from .line import Line
 from .margin import is_prefix, margin_of
 from .suites import Session, Suites
@@ -55,12 +55,16 @@ class Marks(Family):
         self._last_bare: tuple[Session, int] | None = None
 
     @at(
-        rb"[.sEFxu](?:AUTOTUNE |Autotune C|frames \[|stats \[|inductor \[|inline_call \[|Traceback \()",
-        rb"[.sEFxu][EWI]\d{4} \d",
-        rb"\.\.[.sEFx][.sEFx\r\n]",
-        rb"[sEFx]\.\.",
-        rb"\.[sEFx]\.",
-        rb"Warning: ",
+        *spellings([*".sEF"], ["AUTOTUNE ", "Autotune C", "frames [", "stats [", "inductor [", "Traceback ("]),
+        *spellings([".E", ".W", ".I"], ["0", "1"]),
+        *spellings("..", [*"sEFx"]),
+        "....",
+        "F..",
+        "E..",
+        ".F.",
+        ".E.",
+        ".s.",
+        "Warning: ",
     )
     def first_marks(self, line: Line) -> None:
         """Nothing announces a unittest run."""

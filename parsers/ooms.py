@@ -4,7 +4,7 @@ import re
 from dataclasses import fields
 
 from ..model.memory import Oom
-from .context import Context, Family, at
+from .context import Context, Family, at, spellings
 from .line import Line
 from .margin import is_quoted
 from .sizes import SIZE, parse_size
@@ -47,13 +47,13 @@ class Ooms(Family):
         self._latest: Oom | None = None
 
     @at(
-        rb"out of memory",
-        rb"OutOfMemoryError",
-        rb"Allocation on device",
-        rb"_STATUS_ALLOC_FAILED",
-        rb"_OUT_OF_DEVICE_MEMORY",
-        rb"Invalid buffer size: ",
-        rb"DefaultCPUAllocator: ",
+        "out of memory",
+        "OutOfMemoryError",
+        "Allocation on device",
+        "_STATUS_ALLOC_FAILED",
+        "_OUT_OF_DEVICE_MEMORY",
+        "Invalid buffer size: ",
+        "DefaultCPUAllocator: ",
     )
     def message(self, line: Line) -> None:
         text = line.text[-_LONGEST:]
@@ -79,13 +79,13 @@ class Ooms(Family):
                 return
         self._add(line, oom)
 
-    @at(rb"(?:Currently allocated|Requested|Device limit) +: \d", rb"Free \(according to CUDA\)")
+    @at("Currently allocated ", "Requested    ", "Requested : ", "Device limit ", "Free (according to CUDA)")
     def async_allocator_figure(self, line: Line) -> None:
         oom = self._latest
         if oom and oom.place.rank == line.stream.rank and line.number - oom.place.line <= 8 * (len(self.run.ranks) + 1):
             _read_clauses(oom, line.text[-_LONGEST:])
 
-    @at(rb"CUDA OOM[ ,.]")
+    @at(*spellings("CUDA OOM", [*" ,."]))
     def mention(self, line: Line) -> None:
         self.run.oom_mention = self.run.oom_mention or self.context.place(line)
 

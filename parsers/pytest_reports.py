@@ -5,16 +5,24 @@ import re
 from ..model.incidents import Frame, Incident, Raised
 from ..model.suites import Failure, Outcome
 from .causes import choose_cause, is_wrapper, read_exception
-from .context import Block, Context, Family, at
+from .context import Block, Context, Family, at, spellings
 from .line import Line
 from .margin import is_prefix
 from .pytests import VERDICTS, find_node_id, name_in
 from .suites import Session, Suites
 from .tracebacks import HEADER
 
-_SECTION = re.compile(
-    r"=+ (FAILURES|ERRORS|RERUNS|XFAILURES|XPASSES|PASSES|warnings summary|short test summary info) =+$"
+_SECTIONS = (
+    "FAILURES",
+    "ERRORS",
+    "RERUNS",
+    "XFAILURES",
+    "XPASSES",
+    "PASSES",
+    "warnings summary",
+    "short test summary info",
 )
+_SECTION = re.compile(rf"=+ ({'|'.join(_SECTIONS)}) =+$")
 _HEADING = re.compile(r"_+ (?!_)(?P<error>ERROR (?:at \w+ of|collecting) )?(?P<title>.+?) _+$")
 _CAPTURED = re.compile(r"-+ Captured (\w+) \w+ -+$")
 _LOCATION = re.compile(r"(\S[^:]{0,1000}|[A-Z]:[^:]{1,1000}):(\d{1,9}):(?: in (\S+)| [\w.]+)?$")
@@ -114,7 +122,7 @@ class PytestReports(Family):
         )
         self._sections: dict[int, str] = {}  # by the line that its suite starts on
 
-    @at(rb"= (?:FAILURES|ERRORS|RERUNS|XFAILURES|XPASSES|PASSES|warnings summary|short test summary info) =")
+    @at(*spellings("= ", _SECTIONS, " ="))
     def section(self, line: Line) -> bool:
         found = _SECTION.search(line.text, max(0, len(line.text) - 1000))
         if not found or line.incident or not is_prefix(lead := line.text[: found.start()]):

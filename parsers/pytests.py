@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from ..model.suites import Failure, Outcome
-from .context import Context, Family, at
+from .context import Context, Family, at, spellings
 from .line import Line
 from .margin import is_prefix
 from .marks import leading_marks, outcomes_of
@@ -88,20 +88,20 @@ class Pytests(Family):
         self._suites = context.shared(Suites)
         self._suites.read_phase("pytest -v", self._await_verdict, rf".*(?:{_WORD})")
 
-    @at(rb"= test session starts =")
+    @at("= test session starts =")
     def start(self, line: Line) -> bool:
         if self._suites.is_reporting(line.stream):
             return False  # a test ran pytest itself
         self._suites.begin(line, line.text.partition("= test session")[0].rstrip("="), "pytest", "marks")
         return True
 
-    @at(rb"collected \d+ item", rb"workers \[\d+ item")
+    @at("collected ", " workers [", " worker [")
     def collected(self, line: Line) -> None:
         session, found = self._running(line), _COLLECTED.search(line.text)
         if session and found:
             session.suite.expected = int(found[2] or found[1] or found[3])
 
-    @at(rb"\.py::")
+    @at(".py::")
     def verbose(self, line: Line) -> bool:
         node = find_node_id(line.text)
         if node is None or line.incident or self._suites.is_reporting(line.stream):
@@ -122,7 +122,7 @@ class Pytests(Family):
         line.text = node.lead + node.rest  # a test's name is no event, but what it printed may be
         return bool(verdict)
 
-    @at(rb"\d%\]", rb"\.py [.sFExXRu]", rb" \[ *\d+/\d+\][\r\n]")
+    @at(*spellings([*string.digits], "%]"), *spellings(".py ", [*".sFExXRu"]))
     def marks(self, line: Line) -> bool:
         session = self._running(line)
         percent = _PERCENT.search(line.text[-200:])
@@ -136,12 +136,14 @@ class Pytests(Family):
         self._suites.count(session, outcomes_of(marks, "pytest"))
         return bool(percent)
 
-    @at(rb"!! KeyboardInterrupt", rb"!! _pytest.outcomes.Exit", rb"!! Interrupted: ")
+    @at("!! KeyboardInterrupt", "!! _pytest.outcomes.Exit", "!! Interrupted: ")
     def interrupted(self, line: Line) -> None:
         if session := self._suites.of(line.stream):
             session.suite.note = "interrupted"
 
-    @at(rb"(?:ssed|iled|pped|rrors?|ings?|cted|ran|erun|cted\)) in \d+\.\d")
+    @at(
+        *spellings([*_TOTALS, "deselected", "deselected)", "collected", "warning", "warnings", "rerun", " ran"], " in ")
+    )
     def summary(self, line: Line) -> bool:
         text = line.text
         found = _SUMMARY.search(text, max(0, len(text) - 600))

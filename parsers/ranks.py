@@ -19,7 +19,10 @@ _TAGS: dict[TagKind, tuple[bytes, bytes]] = {
     "label": (rb"\n(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?(?: {0,5}(?=\d+: )|\[(?=\d+\] ))", rb"[:\]] "),
 }
 # Task 0's label, as srun or MPICH writes it. Labels are sought only in a log that has it or a labelled event.
-LABEL_MARKER = rb"\n(?: {0,3}0|0{2,4}): |\n\[0\] "
+LABEL_MARKERS = (
+    *(f"{start}{0:{pad}>{width}}: " for start in ("\n", "Z ") for pad in " 0" for width in (1, 2, 3, 4)),
+    "\n[0] ",
+)
 
 _LONGEST_TEXT = 300
 _MOST_BUSY = 16

@@ -19,9 +19,8 @@ class Readings(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._summaries: dict[Stream, MemoryReading] = {}
-        self._devices: dict[Stream, tuple[int, str]] = {}
 
-    @at(rb"memory summary, device ID \d", rb"(?:Allocated|GPU reserved) memory +\|")
+    @at("memory summary, device ID ", "| Allocated memory ", "| GPU reserved memory ")
     def summary(self, line: Line) -> None:
         if title := _SUMMARY_TITLE.search(line.text):
             self._summaries[line.stream] = MemoryReading(self.context.place(line), "memory_summary", int(title[1]))
@@ -34,16 +33,15 @@ class Readings(Family):
                 reading.reserved, reading.peak_reserved = now, peak
                 del self._summaries[line.stream]
 
-    @at(rb" (?:On|Off) +\| +[0-9A-F]{4}", rb"MiB / +\d+MiB")
+    @at("MiB / ")
     def smi_table(self, line: Line) -> None:
-        if device := _SMI_DEVICE.search(line.text):
-            self._devices[line.stream] = int(device[1]), device[2]
-        elif usage := _SMI_USAGE.search(line.text):
+        if usage := _SMI_USAGE.search(line.text):
             used, total = (parse_size(size) for size in usage.groups() if size)
-            index, name = self._devices.pop(line.stream, (None, None))
+            device = _SMI_DEVICE.search(line.previous)
+            index, name = (int(device[1]), device[2]) if device else (None, None)
             self._keep(MemoryReading(self.context.place(line), "nvidia-smi", index, name, used, total))
 
-    @at(rb"\d, GPU-")
+    @at(", GPU-")
     def smi_query(self, line: Line) -> None:
         if row := _SMI_CSV.search(line.text[:1000]):
             used, total = int(row[3]) << 20, int(row[4]) << 20

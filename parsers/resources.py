@@ -39,7 +39,7 @@ class Resources(Family):
         self._latest: dict[tuple[Figures, int | None], tuple[ResourceError, int]] = {}  # with its epoch
         self._unnamed: dict[int, list[ResourceError]] = {}  # by the line of a table that has not ended
 
-    @at(rb"out of resource: ")
+    @at("out of resource: ")
     def message(self, line: Line) -> bool:
         found = _MESSAGE.search(line.text)
         if not found or (is_quoted(line.text, found.start()) and line.incident is None):

@@ -14,14 +14,14 @@ from .families import CONSOLE_FAMILIES
 from .intake import PIECE, Intake
 from .line import Line, decode, last_line
 from .markers import MarkerSearch
-from .ranks import LABEL_MARKER
+from .ranks import LABEL_MARKERS
 from .streams import TAG_MARKERS
 from .trace import Trace, is_trace
 
 __all__ = ["PIECE", "Scanner"]
 
-_FLAGS = (*TAG_MARKERS.values(), *COUNTERS, LABEL_MARKER)
-_LABEL = re.compile(LABEL_MARKER)
+_FLAGS = (*TAG_MARKERS.values(), *COUNTERS, LABEL_MARKERS)
+_LABEL = re.compile("|".join(map(re.escape, LABEL_MARKERS)).encode())
 
 
 class _Plan(NamedTuple):
@@ -37,7 +37,7 @@ def _plan(families: Sequence[type[Family]]) -> _Plan:
         for name, method in vars(family).items()
         if hasattr(method, "markers")
     ]
-    search = MarkerSearch([b"|".join(markers) for _, _, markers in marked], _FLAGS)
+    search = MarkerSearch([markers for _, _, markers in marked], _FLAGS)
     return _Plan(search, [(family, name) for family, name, _ in marked])
 
 
@@ -112,7 +112,7 @@ class Scanner:
             hits = [hit for hit in hits if hit[1] < first_flag]
         context = self._context
         context.streams.tagged = len(self._families) > 1 and not flags.isdisjoint(TAG_MARKERS.values())
-        if LABEL_MARKER in flags and context.ranks.labels_from is None and (label := _LABEL.search(buffer, start - 1)):
+        if LABEL_MARKERS in flags and context.ranks.labels_from is None and (label := _LABEL.search(buffer, start - 1)):
             label_line = first + buffer.count(b"\n", start, label.start() + 1)
         else:
             label_line = None

@@ -9,12 +9,12 @@ if TYPE_CHECKING:
 TagKind = Literal["torch", "shard", "torchrun", "mpirun", "label"]
 
 # A piece that holds none of these has no tag but a leading one.
-TAG_MARKERS: dict[TagKind | None, bytes] = {
-    "torch": rb"\[rank\d",
-    "shard": rb"[ _\[]TP\d",
-    "torchrun": rb"\[default\d",
-    "mpirun": rb"\]<std",
-    None: rb" pid=\d",
+TAG_MARKERS: dict[TagKind | None, tuple[str, ...]] = {
+    "torch": ("[rank",),
+    "shard": tuple(f"TP{digit}" for digit in range(10)),
+    "torchrun": ("[default",),
+    "mpirun": ("]<std",),
+    None: (" pid=",),
 }
 
 _TAG_REACH = 240

@@ -10,7 +10,7 @@ from typing import Any
 from ..model.autotune import Choice, Table
 from .context import Context, Family, at
 from .line import Line
-from .margin import is_quoted, torch_record
+from .margin import EVERY_LINE, is_quoted, torch_record
 from .resources import Resources
 from .streams import Stream
 
@@ -30,6 +30,7 @@ _MOST_ROWS = 2000
 _MOST_OPEN = 64
 # A table with no footer (torch 2.0, or a cut log) takes no more rows once another starts this far below it.
 _STALE_AFTER = 200
+_FORGOTTEN_AFTER = 3000
 
 
 @dataclass(slots=True)
@@ -43,17 +44,16 @@ class Tables(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._open: dict[Stream, list[_Open]] = {}  # the one that grew last comes last
-        self._stats: dict[Stream, dict[str, Any]] = {}
+        self._stats: dict[Stream, str] = {}
+        self._resources = context.shared(Resources)
+        self._last_number = 0
 
-    @at(rb'\{"num_choices": ')
+    @at('{"num_choices": ')
     def stats(self, line: Line) -> bool:
-        try:
-            self._stats[line.stream] = json.loads(line.text[line.text.index('{"num_choices": ') :])
-        except (ValueError, RecursionError):
-            return False
+        self._stats[line.stream] = line.text[line.text.find('{"num_choices": ') :]
         return True
 
-    @at(rb"AUTOTUNE \w")
+    @at("AUTOTUNE ")
     def header_or_footer(self, line: Line) -> bool:
         if header := _HEADER.search(line.text):
             return self._begin(line, header)
@@ -61,21 +61,26 @@ class Tables(Family):
             self._end(line, *footer.groups())
         return bool(footer)
 
-    @at(rb"strides: \[", rb"dtypes: torch\.")
-    def layout(self, line: Line) -> bool:
-        field = "dtypes" if "dtypes: torch." in line.text else "strides"
-        lead, _, value = line.text.partition(f"{field}: ")
-        for opened in self._candidates(line.stream, lead):
+    def _read(self, line: Line) -> bool:
+        """Sees every line while a table is open."""
+        if line.number - self._last_number > _FORGOTTEN_AFTER:
+            self.finish()
+        if line.stream not in self._open:
+            return False
+        return self._row(line) or self._layout(line, "strides", "[") or self._layout(line, "dtypes", "torch.")
+
+    def _layout(self, line: Line, field: str, beginning: str) -> bool:
+        lead, found, value = line.text.partition(f"{field}: {beginning}")
+        for opened in self._candidates(line.stream, lead) if found else ():
             if not opened.table.printed and not getattr(opened.table, field):
-                setattr(opened.table, field, intern(value))
+                setattr(opened.table, field, intern(beginning + value))
+                self._last_number = line.number
                 return True
         return False
 
-    @at(rb" ms \d+\.\d%", rb" ms (?:nan|inf)%", rb" ms <DIV", rb"\ds \d+\.\d%")
-    def row(self, line: Line) -> bool:
-        opened = self._open.get(line.stream)
-        found = opened and _ROW_TIME.search(line.text)
-        if not opened or not found:
+    def _row(self, line: Line) -> bool:
+        opened = self._open[line.stream]
+        if not (found := _ROW_TIME.search(line.text)):
             return False
         before = line.text[: found.start()]
         config_first = "=" in before and _CONFIG_AS_NAME.search(before)
@@ -95,12 +100,15 @@ class Tables(Family):
                 owner.table.printed.append(choice)
             else:
                 self.run.left_out["table rows"] += 1
+        self._last_number = line.last_number
         return True
 
     def finish(self) -> None:
         for opened in self._open.values():
             for each in opened:
-                self.context.shared(Resources).name_configs(each.table)
+                self._resources.name_configs(each.table)
+        self._open.clear()
+        self.context.watches.pop(self._read, None)
 
     def _begin(self, line: Line, header: re.Match[str]) -> bool:
         if is_quoted(line.text, header.start()):
@@ -110,7 +118,8 @@ class Tables(Family):
         others = self._open.get(line.stream, ())
         recent = [other for other in others if line.number - other.last_number < _STALE_AFTER][-_MOST_OPEN:]
         self._open[line.stream] = [*recent, _Open(table, line.text[: header.start()], line.number)]
-        self.context.shared(Resources).attach(line.stream, table)
+        self._last_number, self.context.watches[self._read] = line.number, EVERY_LINE
+        self._resources.attach(line.stream, table)
         self.context.outcomes.progress(line.stream)
         return True
 
@@ -120,17 +129,21 @@ class Tables(Family):
         stats = self._stats.pop(line.stream, None)
         candidates = self._candidates(line.stream, line.text.rpartition("Process AUTOTUNE")[0][:-6])
         if not candidates:
-            self.context.shared(Resources).forget(line.stream)
+            self._resources.forget(line.stream)
             return
         self._open[line.stream] = [other for other in self._open[line.stream] if other is not candidates[-1]]
+        if not self._open[line.stream]:
+            del self._open[line.stream]
+        if not self._open:
+            self.finish()
         table = candidates[-1].table
         table.benchmark_s = float(benchmark)
         table.precompile_s = float(precompile) if precompile else None
         table.prescreen_s = float(prescreen) if prescreen else None
         table.tried = int(tried) if tried else None
-        if stats and table.printed and stats.get("best_kernel") == table.printed[0].name:
+        if stats and table.printed and f'"best_kernel": "{table.printed[0].name}"' in stats:
             table.best_triton = _best_triton(stats)
-        self.context.shared(Resources).name_configs(table)
+        self._resources.name_configs(table)
 
     def _candidates(self, stream: Stream, lead: str) -> list[_Open]:
         """The stream's open tables, narrowed by a prefix that we cannot read but can compare."""
@@ -167,7 +180,11 @@ def _continues(table: Table, choice: Choice, percent: str) -> bool:
     return math.isclose(choice.ms * float(percent or 100) / 100, best, abs_tol=0.0001 + choice.ms * 0.0006)
 
 
-def _best_triton(stats: dict[str, Any]) -> Choice | None:
+def _best_triton(text: str) -> Choice | None:
+    try:
+        stats: dict[str, Any] = json.loads(text) if "best_triton_kernel" in text else {}
+    except (ValueError, RecursionError):
+        return None
     name, time = stats.get("best_triton_kernel"), stats.get("best_triton_time")
     if isinstance(name, str) and isinstance(time, float) and math.isfinite(time):
         return Choice(name, round(time, 4), str(stats.get("best_triton_kernel_desc", "")))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..model.compiles import CacheUse, Compilation, Note
-from .context import Block, Context, Family, at
+from .context import Block, Context, Family, at, spellings
 from .dynamo import GRAPH_BREAK, GraphBreak, locate_graph_break
 from .line import Line
 
@@ -46,10 +46,7 @@ class Trace(Family):
         self._compilations: dict[str, Compilation] = {}  # the latest forward one of each compile id
         self._frames: dict[str, Compilation] = {}
 
-    @at(
-        rb'\] \{"(?:str"|dynamo_start"|(?:bwd_)?compilation_metrics")',
-        rb'\] \{"artifact": \{"name": "(?:\w+_cache_|recompile_r|dynamo_graph_b)',
-    )
+    @at(*spellings('] {"', ['str"', 'dynamo_start"', 'compilation_metrics"', 'bwd_compilation_metrics"', 'artifact"']))
     def record(self, line: Line) -> None:
         if line.text.startswith("\t"):
             return
@@ -124,8 +121,10 @@ class Trace(Family):
 class PastedTrace(Family):
     """People paste a trace's cache record into bug reports, pretty-printed."""
 
-    @at(rb'"cache_state": "\w+",[\r\n]', rb'"cache_status_detailed": "\w+",[\r\n]')
+    @at('"cache_state": "', '"cache_status_detailed": "')
     def cache(self, line: Line) -> None:
+        if line.text.count('"') != 4:
+            return
         use = self.run.health.caches.setdefault("graph", CacheUse(self.context.place(line)))
         use.outcomes.update(re.findall(r'"cache_state": "(\w+)"', line.text))
         use.reasons.update(reason for reason in _CACHE_REASON.findall(line.text) if reason != "hit")

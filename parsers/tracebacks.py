@@ -16,6 +16,8 @@ from .suites import Suites
 HEADER = "Traceback (most recent call last)"
 
 _STACK_RUN = r'  File ".*|    .*'
+# Where a paste has lost the indentation: carets, or a frame with source that cannot be taken for an exception.
+_FLAT_STACK_RUN = r'[~^]+|File "[^"\n]+", line \d+, in .*\n\1(?!File |Traceback|[\w.]+(?:\([\w.]+\))?(?::|\n))\S.*'
 _DECORATION = re.compile(r"[~^ ]+$|[│╰]|-+> ?\d|\d+ |\[Previous line repeated|\.\.\.<\d+ lines>")
 _LEVEL = re.compile(r"\b(?:ERROR|WARNING|WARN|CRITICAL)\b")
 _RANK_HOOK = re.compile(r"\[rank\d+\]: $")
@@ -111,8 +113,9 @@ class Traceback(Block):
 
     def _push(self, line: Line, body: str, *, frame: bool) -> None:
         self._strangers, self._after_frame = 0, frame
-        indented = self._indent is not None and self._indent >= 2 and line.text.startswith(self._lead)
-        run = line.take_run(self._lead, _STACK_RUN, self) if indented else ""
+        run = ""
+        if self._indent is not None and line.text.startswith(self._lead) and (self._indent >= 2 or not frame):
+            run = line.take_run(self._lead, _STACK_RUN if self._indent >= 2 else _FLAT_STACK_RUN, self)
         if run:
             self._after_frame = run.startswith("  File", run.rfind("\n", 0, -1) + 1)
         if self._stack_lines < _MOST_STACK_LINES:
@@ -199,7 +202,7 @@ class Tracebacks(Family):
         self._chained: dict[Stream, Incident] = {}
         context.watches[self._headless] = EVERY_LINE
 
-    @at(rb"Traceback \(most recent call last\)")
+    @at(HEADER)
     def header(self, line: Line) -> bool:
         position = line.text.find(HEADER)
         if position < 0 or is_quoted(line.text, position) or "\\n" in line.text[position:]:
@@ -207,12 +210,12 @@ class Tracebacks(Family):
         self.begin(line, self._chained.pop(line.stream, None) or self._new_incident(line, line.text[:position]))
         return True
 
-    @at(rb"During handling of the above exception", rb"The above exception was the direct cause")
+    @at("During handling of the above exception", "The above exception was the direct cause")
     def chain(self, line: Line) -> None:
         if incident := self._latest.get(line.stream):
             self._chained[line.stream] = incident
 
-    @at(rb"(?:Syntax|Indentation|Tab)Error: ")
+    @at("SyntaxError: ", "IndentationError: ", "TabError: ")
     def syntax_error(self, line: Line) -> None:
         """Python prints no header for a main script that does not parse."""
         if line.incident is None and line.previous.endswith("^"):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..model.autotune import Choice, Tuning
-from .context import Context, Family, at
+from .context import Block, Context, Family, at
 from .line import Line
 from .margin import is_quoted
 from .resources import Resources
@@ -16,7 +16,7 @@ _POINTWISE_BEST = re.compile(rf"Best config for (\w+): {_TIMED_CONFIG}")
 _POINTWISE_ROW = re.compile(rf"\b(?=[A-Z]\w*BLOCK: |num_warps: ){_TIMED_CONFIG}")
 _DESCENT = re.compile(r"(?:(\w+): )?Improve from .* -> (.+) (\d+\.\d{6}), [\d.]+x")
 _QUANT_TIME = re.compile(r">time(?: \(all shapes\))?: (\d+\.\d+)ms for <class '(?:\w+\.)*(\w+)'>(?:,| interpolated)")
-_COLLECTIVE_ROW = re.compile(r"- (\S+): (\d+\.\d{6}) ms( ← SELECTED)?")
+_COLLECTIVE_ROW = re.compile(r"- (\S+): (\d+\.\d{6}) ms")
 _MOST_CANDIDATES = 2000
 
 
@@ -31,18 +31,31 @@ class _Search:
     result: Tuning | None = None
 
 
+class _CollectiveRows(Block):
+    def __init__(self, context: Context, tuning: Tuning) -> None:
+        self._context = context
+        self._tuning = tuning
+
+    def read(self, line: Line) -> bool:
+        if row := _COLLECTIVE_ROW.search(line.text[:2000]):
+            _enter(self._tuning, Choice(row[1], float(row[2]), f"choice: {row[1]}", line.number))
+        else:
+            self._context.close(line.stream)
+        return bool(row)
+
+
 class Tunings(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._searches: dict[tuple[Stream, str], _Search] = {}
         self._torchao: dict[tuple[Stream, str], Tuning] = {}
 
-    @at(rb"Autotuning kernel \w+ with config ")
+    @at("Autotuning kernel ")
     def triton_trial(self, line: Line) -> None:
         kernel, _, config = line.text.rpartition("Autotuning kernel ")[2].partition(" with config ")
         self.context.shared(Resources).trying(line.stream, kernel, config)
 
-    @at(rb"Triton autotuning for function \w", rb"with key as \(", rb"finished after \d", rb"best config selected: ")
+    @at("Triton autotuning for function ", "with key as (", "finished after ", "best config selected: ")
     def triton_result(self, line: Line) -> None:
         text, name = line.text, (line.stream, "triton")
         opening = re.search(r"Triton autotuning for function ([\w.]+)", text)
@@ -59,12 +72,12 @@ class Tunings(Family):
             tuning = Tuning(self.context.place(line), "triton", search.kernel, config, search.key, search.seconds)
             self.context.shared(Resources).attach(line.stream, self._keep(line, tuning))
 
-    @at(rb"Running autotune for \w")
+    @at("Running autotune for ")
     def torchao_search(self, line: Line) -> None:
         if found := re.search(r"Running autotune for (\w+)(?:.* key combination (.*?)\.*$)?", line.text):
             self._searches[line.stream, "torchao"] = _Search(found[1], found[2] or "")
 
-    @at(rb"Autotune Best Config: \w")
+    @at("Autotune Best Config: ")
     def torchao_result(self, line: Line) -> None:
         config = line.text.partition("Autotune Best Config: ")[2]
         search = self._searches.pop((line.stream, "torchao"), None)
@@ -75,7 +88,7 @@ class Tunings(Family):
         tuning = Tuning(self.context.place(line), "torchao", search.kernel, config, search.key)
         self._torchao[line.stream, config] = self._keep(line, tuning)
 
-    @at(rb"weight_shape: torch", rb">time[: ]", rb"best_cls=<class")
+    @at("weight_shape: torch", ">time: ", ">time (", "best_cls=<class")
     def autoquant(self, line: Line) -> None:
         name = line.stream, "autoquant"
         search = self._searches.setdefault(name, _Search())
@@ -91,7 +104,7 @@ class Tunings(Family):
             tuning.candidates = sorted(search.candidates, key=_by_time)
             self._keep(line, tuning)
 
-    @at(rb"Benchmark all input configs", rb", nreg ")
+    @at("Benchmark all input configs", ", nreg ")
     def pointwise(self, line: Line) -> None:
         name = line.stream, "pointwise"
         if opening := re.search(r"Benchmark all input configs(?: for (\w+))?", line.text):
@@ -109,7 +122,7 @@ class Tunings(Family):
             )
             _enter(search.result, Choice(row[1], _ms(row[2]), row[1], line.number))
 
-    @at(rb"= Do coordinate descent tuning for ", rb"Improve from ")
+    @at("= Do coordinate descent tuning for ", "Improve from ")
     def coordinate_descent(self, line: Line) -> None:
         name = line.stream, "descent"
         if opening := re.search(r"coordinate descent tuning for (\w+)", line.text):
@@ -119,16 +132,10 @@ class Tunings(Family):
             tuning = Tuning(self.context.place(line), "coordinate descent", kernel, found[2], ms=float(found[3]))
             self._keep(line, tuning)
 
-    @at(rb"\[COLLECTIVE AUTOTUNING\] All timings", rb"\.\d{6} ms")
+    @at("[COLLECTIVE AUTOTUNING] All timings")
     def collective(self, line: Line) -> None:
-        name = line.stream, "collective"
-        if "[COLLECTIVE AUTOTUNING]" in line.text:
-            tuning = Tuning(self.context.place(line), "collective", None, "")
-            self._searches[name] = _Search(result=self._keep(line, tuning))
-        elif (
-            (search := self._searches.get(name)) and search.result and (row := _COLLECTIVE_ROW.search(line.text[:2000]))
-        ):
-            _enter(search.result, Choice(row[1], float(row[2]), f"choice: {row[1]}", line.number))
+        tuning = self._keep(line, Tuning(self.context.place(line), "collective", None, ""))
+        self.context.open(line.stream, _CollectiveRows(self.context, tuning), line)
 
     def _keep(self, line: Line, tuning: Tuning) -> Tuning:
         self.run.keep(self.run.tunings, tuning, "tunings")

@@ -36,7 +36,7 @@ _RAN = re.compile(r"\bRan (\d{1,9}) tests? in (\d{1,9}\.\d+)s$")
 _RESULT = re.compile(r"\b(OK|FAILED|NO TESTS RAN)(?: \(([a-z =,\d]+)\))?$")
 _COUNTER_LINE = re.compile(COUNTERS)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
-_PASSED_TESTS = rf"test\w* \(\w+\.[\w.]+\) \.\.\. (?:{COUNTERS}.*\n)*ok"
+_UNEVENTFUL_TEST = rf"test\w* \(\w+\.[\w.]+\) \.\.\. (?:(?:{COUNTERS}.*\n)*ok|skipped '.*)"
 
 
 class Unittests(Family):
@@ -44,13 +44,12 @@ class Unittests(Family):
         super().__init__(context)
         self._suites = context.shared(Suites)
         self._suites.read_phase("unittest -v", self._await_verdict, "ok|FAIL|ERROR|skip|expected f|unexpected s")
-        self._undocumented: Line | None = None  # a test id alone, whose docstring's line must follow
         self._totals: dict[int, tuple[Session, int]] = {}  # suites between "Ran N" and the result
 
-    @at(rb" \.\.\.\s", rb"test\w* \([\w.]+\)[\r\n\\]", rb"test\w* \([\w.]+\) \|")
+    @at(" ... ", " ...\n", " ...\r")
     def verbose(self, line: Line) -> bool:
         text = line.text
-        if not (found := _TEST_LINE.search(text, 0, 2000)):
+        if not (found := _TEST_LINE.search(text, 0, 2000)) or " ..." not in found[0]:
             return self._docstring(line)
         lead = text[: found.start()]
         if not is_prefix(lead) or self._suites.is_reporting(line.stream) or _REPORT.search(text):
@@ -58,16 +57,13 @@ class Unittests(Family):
             if not (lead.endswith(" ... ") and (session := self._suites.of(line.stream))):
                 return False
             lead = lead[: len(lead) - len(session.margin.body(lead))]
-        if " ..." not in found[0]:
-            self._undocumented = line
-            return True
         session = self._suites.resume(line, lead, "unittest", "unittest -v")
         session.suite.current = _test_id(found[1], found[2])
         if later := _TEST_LINE.search(text, found.end(), 2000):
             session.suite.current, found = _test_id(later[1], later[2]), later
         return self._verdict(session, line, text[found.end() :])
 
-    @at(rb"(?:FAIL|ERROR|SUCCESS)(?: \[[\d.]+s\])?: \w+ \(\w")
+    @at("FAIL: ", "ERROR: ", "SUCCESS: ", "s]: test")
     def report(self, line: Line) -> bool:
         found = _REPORT.search(line.text[:4000])
         if not found or not is_prefix(lead := line.text[: found.start()]):
@@ -82,16 +78,16 @@ class Unittests(Family):
         )
         return True
 
-    @at(rb"from the base repo dir:")
+    @at("from the base repo dir:")
     def rerun_hint(self, line: Line) -> None:
         self.context.watches[self._rerun_command] = EVERY_LINE
 
-    @at(rb"TEST SUITE EARLY TERMINATION")
+    @at("TEST SUITE EARLY TERMINATION")
     def early_termination(self, line: Line) -> None:
         if session := self._suites.of(line.stream):
             session.suite.note = "stopped early by a CUDA error, so the totals are partial"
 
-    @at(rb"Ran \d+ tests? in \d")
+    @at(" tests in ", " test in ")
     def total(self, line: Line) -> bool:
         found = _RAN.search(line.text)
         if not found or line.incident or is_quoted(line.text, found.start()):
@@ -114,11 +110,14 @@ class Unittests(Family):
         return not rest
 
     def _docstring(self, line: Line) -> bool:
-        first, self._undocumented = self._undocumented, None
-        found = first and _TEST_LINE.search(first.text, 0, 2000)
-        if not first or not found or not first.stream.related(line.stream) or line.number - first.number > 1000:
+        """A test's id then stands alone on the line before."""
+        previous = line.previous
+        found = _TEST_LINE.search(previous)
+        if not found or not found[0].endswith(")") or not is_prefix(lead := previous[: found.start()]):
             return False
-        session = self._suites.resume(first, first.text[: found.start()], "unittest", "unittest -v")
+        if self._suites.is_reporting(line.stream) or not found[1].startswith("test"):
+            return False
+        session = self._suites.resume(line, lead, "unittest", "unittest -v")
         session.suite.current = _test_id(found[1], found[2])
         return self._verdict(session, line, line.text.rpartition(" ... ")[2])
 
@@ -138,8 +137,9 @@ class Unittests(Family):
         if outcome in ("failed", "errors", "xpassed"):
             failure = Failure(self.context.place(line), test_id.rpartition(".")[2], test_id, outcome)
             self._suites.add_failure(session, test_id, failure)
-        passed_after = 0 if session.margin.pattern else line.take_run("", _PASSED_TESTS).count("ok\n")
-        self._suites.count(session, (outcome, *["passed"] * passed_after))
+        run = "" if session.margin.pattern else line.take_run("", _UNEVENTFUL_TEST)
+        session.suite.counts += Counter[Outcome](passed=run.count("ok\n"), skipped=run.count(") ... skipped '"))
+        self._suites.count(session, [outcome])
         return True
 
     def _rerun_command(self, line: Line) -> None:
