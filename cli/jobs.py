@@ -45,13 +45,13 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
 
 def _report(saved: SavedRun) -> None:
     """Whatever becomes of the report, the exit status stays the job's."""
-    from .report import print_report
+    try:
+        from .report import print_report
 
-    with suppress(OSError):
-        try:
-            print_report([str(saved.folder)], stream=sys.stderr)
-        except InputError as error:
-            _say(f"no report: {error}")
+        print_report([str(saved.folder)], stream=sys.stderr)
+    except (Exception, KeyboardInterrupt) as error:
+        with suppress(OSError):
+            _say(f"no report on {saved.id}: {error!r}")
 
 
 def demo(*, live: bool) -> int:

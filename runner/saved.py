@@ -66,13 +66,13 @@ class SavedRun:
         """Whether a recorder holds the lock, which the system releases however the recorder ends."""
         try:
             with self.lock_path.open("rb") as lock:
-                import fcntl  # Unix only, but so are runs that have a lock file
+                import fcntl
 
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except FileNotFoundError:
-            return False
         except BlockingIOError:
             return True
+        except (OSError, ImportError):
+            pass  # a copy, in a place where no recorder could be running
         return False
 
     def stop(self) -> None:

@@ -13,15 +13,15 @@ from ...parsers.records import Record
 from ..journal import Journal
 from ..saved import SavedRun
 
-SECONDS = 50.0  # a longer recording is sped up to this
+COMPILING_S = 30.0  # the wait for the compiler is sped up to this; what follows plays as it happened
 
 
 @contextmanager
-def replaying(recording: SavedRun, seconds: float = SECONDS) -> Generator[SavedRun]:
+def replaying(recording: SavedRun, speed: float = 1.0) -> Generator[SavedRun]:
     with tempfile.TemporaryDirectory(prefix="inductop-") as parent:
         saved = SavedRun(Path(parent) / "demo")
         saved.folder.mkdir()
-        replay = _Replay(recording, saved, seconds)
+        replay = _Replay(recording, saved, speed)
         player = threading.Thread(target=replay.play, daemon=True)
         player.start()
         try:
@@ -32,15 +32,17 @@ def replaying(recording: SavedRun, seconds: float = SECONDS) -> Generator[SavedR
 
 
 class _Replay:
-    def __init__(self, recording: SavedRun, saved: SavedRun, seconds: float) -> None:
+    def __init__(self, recording: SavedRun, saved: SavedRun, speed: float) -> None:
         job = recording.summary()
         assert job and job.ending, "only a finished run can be replayed"
         self.closed = threading.Event()
         self._recorded_start, self._ending, self._start = job.started, job.ending, time.time()
-        self._speed = max(1, (job.ending.time - job.started) / seconds)
+        self._speed = speed
         self._output = recording.log_path.read_bytes()
         lines = (line for path in recording.records_folder.glob("*.jsonl") for line in path.read_bytes().splitlines())
         self._records: list[Record] = sorted(map(json.loads, lines), key=lambda record: record["time"])
+        compiled = max((record["time"] for record in self._records if record["kind"] == "end"), default=job.started)
+        self._compiling_s: float = max(COMPILING_S, compiled - job.started)
         self._journal = Journal(saved, {**json.loads(recording.header_path.read_bytes()), "started": self._start})
 
     def play(self) -> None:
@@ -70,4 +72,6 @@ class _Replay:
         return not (self.closed.wait(self._moment(recorded) - time.time()) or self._journal.saved.stop_path.exists())
 
     def _moment(self, recorded: float) -> float:
-        return self._start + (recorded - self._recorded_start) / self._speed
+        elapsed = recorded - self._recorded_start
+        skipped = min(elapsed, self._compiling_s) * (1 - COMPILING_S / self._compiling_s)
+        return self._start + (elapsed - skipped) / self._speed
