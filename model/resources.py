@@ -17,6 +17,7 @@ class ResourceError:
     limit: int
     kernel: str | None = None
     config: str | None = None
+    path: str | None = None  # of the generated kernel
     table: Table | None = None  # inferred from order: the message names no table
     tuning: Tuning | None = None
     incident: Incident | None = None  # the traceback that raised it, unless an autotuner skipped it

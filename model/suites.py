@@ -38,7 +38,8 @@ class Suite:
 
     @property
     def tally(self) -> Counter[Outcome]:
-        return self.counts + self.unfinished
+        # By fixed keys, since a screen reads this while a parser adds to the counts.
+        return +Counter[Outcome]({outcome: self.counts[outcome] + self.unfinished[outcome] for outcome in OUTCOMES})
 
     @property
     def failing(self) -> bool:

@@ -41,7 +41,7 @@ def judge(run: Run) -> Verdict:
         return Verdict("failed", crash, test_failure, blamed if own_rank is None else own_rank)
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
     job_cut_short = job is not None and (ending is None or stopped or job.trouble is not None)
-    if unresolved or job_cut_short or any(not suite.finished or suite.note for suite in run.suites):
+    if unresolved or job_cut_short or run.partial or any(not suite.finished or suite.note for suite in run.suites):
         return Verdict("incomplete")
     return Verdict("passed" if ending or any(suite.ok for suite in run.suites) else "no-failure-seen")
 

@@ -15,7 +15,7 @@ from .tracebacks import Tracebacks
 
 _MESSAGE = re.compile(r"out of resource: (.{1,200}?),? ?Required: (\d{1,12}),? ?Hardware limit: ?(\d{1,12})")
 _RESOURCES = ("shared memory", "tensor memory", "threads")
-_CHOICE = re.compile(r"for benchmark choice \w+\([^,]*, (.*)\)")
+_CHOICE = re.compile(r"for benchmark choice \w+\(([^,]*), (.*)\)")
 _MOST_WAITING = 5000
 _MOST_REPEAT_LINES = 20
 
@@ -49,7 +49,7 @@ class Resources(Family):
         figures = intern(resource), int(found[2]), int(found[3])
         error = ResourceError(self.context.place(line), *figures, kernel)
         if choice := _CHOICE.search(line.text, found.end()):
-            error.config = intern(choice[1])
+            error.path, error.config = choice[1], intern(choice[2])
         elif "Autotuning failed with" in line.text:
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))
         else:

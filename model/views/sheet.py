@@ -1,9 +1,10 @@
 """A sheet is one pane or one drill-down, described once for the screen and for every report."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
+from ..job import Gpu
 from ..place import Place
 from ..run import Run
 
@@ -33,17 +34,20 @@ class Column:
 class ViewOptions:
     """What the user has chosen for a sheet."""
 
-    sort: int = 0  # index into Sheet.sorts
+    sort: int = 0
     rank: int | None = None
-    harmless: bool = False  # list harmless events one by one
-    unfolded: bool = False  # show library frames
+    everything: bool = False  # list harmless errors and library frames
+    roomy: bool = False  # the sheet has the whole screen
     live: bool = False  # more may come
+    grew: bool = False  # the log has been seen to grow
     now: float | None = None  # Unix time; None in a report on a log
+    earlier: tuple[str, Run] | None = None  # the last run of the same command that tuned, and its name
+    local_gpus: Sequence[Gpu] | str | None = None  # this machine's, or why there are none; None in a report
 
 
 @dataclass(slots=True)
 class Row:
-    key: Hashable  # stable while the log grows, so that the cursor keeps its row
+    key: object  # stable while the log grows, so that the cursor keeps its row; LazyRows has its own
     cells: Sequence[Cell]  # one for each column, or a single cell that spans them all
     under: Sequence[Cell] = ()  # further lines of the same row
     place: Place | None = None  # where `l` opens the log
@@ -54,22 +58,52 @@ class Row:
     rank: int | None = None  # the rank that the row stands for, in the ranks view
 
 
+Key = TypeVar("Key")
+
+
+class LazyRows:
+    """Rows that are built only when looked at, for lists that grow with the log."""
+
+    def __init__(self, keys: Sequence[Key], build: Callable[[Key], Row]) -> None:
+        self.keys: Sequence[Any] = keys
+        self.build: Callable[[Any], Row] = build
+        self._built: dict[int, Row] = {}
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def __getitem__(self, index: int) -> Row:
+        if index not in self._built:
+            self._built[index] = self.build(self.keys[index])
+        return self._built[index]
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.build, self.keys)
+
+
 @dataclass(slots=True)
 class Sheet:
     title: str
     summary: Line = field(default_factory=Line)  # right of the title
     columns: Sequence[Column] = ()  # with no titles, there is no header line
-    rows: Sequence[Row] = ()  # may build each row on demand
-    keys: Sequence[Hashable] | None = None  # each row's key, when rows are built on demand
+    rows: "Sequence[Row] | LazyRows" = ()
     above: Sequence[Cell] = ()  # prose and drawings; prose wraps
     below: Sequence[Cell] = ()
     footer: str = ""
     noun: str = "rows"  # as in "11 of 35 shapes"
-    sorts: Sequence[str] = ()
+    sorts: int = 0  # how many orders ViewOptions.sort steps through
+    wraps: bool = False  # rows that span the sheet wrap instead of being cut
     empty: bool = False  # `above` only says why there is nothing
     place: Place | None = None  # these three serve when the cursor's row has none
     copy: str | None = None
     edit: tuple[str, int] | None = None
+
+    @property
+    def keys(self) -> Sequence[object]:
+        return self.rows.keys if isinstance(self.rows, LazyRows) else [row.key for row in self.rows]
+
+    def some_rows(self, start: int, most: int) -> list[Row]:
+        return [self.rows[index] for index in range(start, min(len(self.rows), start + most))]
 
 
 View = Callable[[Run, ViewOptions], Sheet]

@@ -1,0 +1,73 @@
+"""Opens the screen on some logs, or prints the report where there is no terminal."""
+
+import os
+import stat
+import sys
+import time
+
+from ..runner.errors import InputError
+
+_KEYBOARD = "CONIN$" if os.name == "nt" else "/dev/tty"
+
+
+def has_piped_input() -> bool:
+    return sys.stdin is not None and not stat.S_ISCHR(os.fstat(0).st_mode)
+
+
+def has_screen() -> bool:
+    return os.isatty(1) and os.isatty(2) and os.environ.get("TERM") != "dumb"
+
+
+def take_keyboard() -> None:
+    """Textual reads keys from standard input, where a log may have been piped."""
+    if not os.isatty(0):
+        try:
+            os.dup2(os.open(_KEYBOARD, os.O_RDONLY), 0)
+        except OSError as error:
+            raise InputError(f"no keyboard ({error.strerror}): use inductop report") from error
+
+
+def attach(targets: list[str], *, replay: bool = False) -> int:
+    if not has_screen():
+        from .report import print_report
+
+        return print_report(targets)
+    if "-" in targets and os.isatty(0):
+        raise InputError("standard input is the keyboard: pipe a log in, or name one")
+    from ..model.verdict import EXIT_CODES, judge
+    from ..runner.monitor import Monitor
+
+    with Monitor(targets, follow=True) as monitor:
+        from ..tui.app import Inductop
+
+        take_keyboard()
+        app = Inductop(monitor, replay=replay)
+        app.run()
+        if (saved := monitor.saved) and not replay and not app.return_code:
+            state = (
+                "The job runs on. To watch it again"
+                if saved.is_live() and not app.stopped_job
+                else "Saved. To open it again"
+            )
+            print(f"{state}: inductop {saved.id}", file=sys.stderr)
+        with monitor.lock:
+            status = judge(monitor.run).status if monitor.progress is None else "incomplete"
+        return app.return_code or EXIT_CODES[status]
+
+
+def pick_saved_run() -> int:
+    from ..model.views.saved_runs import saved_runs_sheet
+    from ..runner.history import listings
+    from ..runner.saved import runs_folder
+
+    sheet = saved_runs_sheet(listings(), time.time())
+    if sheet.empty or not has_screen():
+        from .as_text import write_sheet
+
+        write_sheet(sheet, sys.stdout)
+        return 0
+    from ..tui.picker import RunPicker
+
+    take_keyboard()
+    chosen = RunPicker(sheet).run()
+    return attach([str(runs_folder() / chosen)]) if chosen else 0

@@ -1,0 +1,42 @@
+"""`inductop diff A B`."""
+
+import gc
+import sys
+from pathlib import Path
+
+from ..model.diff import diff
+from ..model.views.changes import changes_sheet
+from ..runner.errors import InputError
+from ..runner.history import read_run
+from ..runner.monitor import Monitor
+from .attach import has_screen, take_keyboard
+
+
+def compare(before: str, after: str, form: str | None) -> int:
+    if before == after == "-":
+        raise InputError("only one of the two can be standard input")
+    gc.disable()
+    first = read_run(before)
+    with Monitor([after], follow=False) as monitor:
+        changes = diff(first, monitor.read_all())
+        names = (before, after) if Path(before).name == Path(after).name else (Path(before).name, Path(after).name)
+        sheet = changes_sheet(changes, *names)
+        if form is None and has_screen():
+            from ..tui.app import Inductop
+
+            gc.enable()
+            take_keyboard()
+            Inductop(monitor, first_view=lambda _run, _options: sheet).run()
+        elif form == "json":
+            from .as_json import diff_object, write_json
+
+            write_json(diff_object(changes), sys.stdout)
+        elif form == "markdown":
+            from .as_markdown import sheet_markdown
+
+            print("\n\n".join(filter(None, sheet_markdown(sheet, len(sheet.rows), "## inductop diff"))))
+        else:
+            from .as_text import write_sheet
+
+            write_sheet(sheet, sys.stdout)
+    return int(changes.worse)

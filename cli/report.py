@@ -1,0 +1,46 @@
+"""`inductop report`: reads the logs to their end, and prints one of the forms."""
+
+import gc
+import sys
+from typing import TextIO
+
+from ..model.run import Run
+from ..model.text import printable
+from ..model.verdict import EXIT_CODES, judge
+from ..model.views.autotune import is_warm
+from ..model.views.sheet import ViewOptions
+from ..runner.history import last_tuned
+from ..runner.monitor import Monitor
+
+
+def print_report(
+    targets: list[str], *, form: str = "text", stream: TextIO | None = None, everything: bool = False
+) -> int:
+    stream = stream or sys.stdout
+    gc.disable()  # nearly all that is allocated is kept, so collecting would only walk it again and again
+    with Monitor(targets, follow=False) as monitor:
+        run = monitor.read_all()
+    for notice in monitor.notices:
+        print(f"inductop: {printable(notice)}", file=sys.stderr)
+    earlier = last_tuned(monitor.saved) if monitor.saved and is_warm(run) else None
+    _write(form, run, monitor.title, ViewOptions(everything=everything, earlier=earlier), stream)
+    return EXIT_CODES[judge(run).status]
+
+
+def _write(form: str, run: Run, title: str, options: ViewOptions, stream: TextIO) -> None:
+    if form == "json":
+        from .as_json import report_object, write_json
+
+        write_json(report_object(run), stream)
+    elif form == "csv":
+        from .as_csv import write_candidates
+
+        write_candidates(run, stream)
+    elif form == "markdown":
+        from .as_markdown import report_markdown
+
+        stream.write(report_markdown(run, title, options))
+    else:
+        from .as_text import write_report
+
+        write_report(run, title, options, stream)

@@ -1,0 +1,58 @@
+"""How figures are written. A missing one is a dash, never zero."""
+
+from collections.abc import Iterable
+
+MISSING = "–"
+
+
+def size(amount: float | None) -> str:
+    if amount is None:
+        return MISSING
+    for power, unit in ((4, "TiB"), (3, "GiB"), (2, "MiB"), (1, "KiB")):
+        if abs(amount) >= 1024**power:
+            return f"{amount / 1024**power:,.{2 if power > 2 else 0}f} {unit}"
+    return f"{amount:.0f} B"
+
+
+def micros(ms: float | None) -> str:
+    """The number alone, in microseconds."""
+    return MISSING if ms is None else f"{ms * 1000:,.1f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return MISSING
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    whole = round(seconds)
+    if whole < 120:
+        return f"{whole} s"
+    if whole < 3600:
+        return f"{whole // 60}m{whole % 60:02}s"
+    if whole < 172_800:
+        return f"{whole // 3600}h{whole // 60 % 60:02}m"
+    return f"{whole // 86_400} days"
+
+
+def counted(amount: int, noun: str, plural: str | None = None) -> str:
+    return f"{amount:,} {noun if amount == 1 else plural or noun + 's'}"
+
+
+def times(amount: int) -> str:
+    return f"×{amount:,}" if amount > 1 else ""
+
+
+def joined(*parts: str | None) -> str:
+    return " · ".join(part for part in parts if part)
+
+
+def listed(items: Iterable[object], most: int = 4) -> str:
+    words = [str(item) for item in items]
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if len(words) > most else "")
+
+
+def on_ranks(ranks: Iterable[int | None]) -> str:
+    known = sorted({rank for rank in ranks if rank is not None})
+    if len(known) > 3:
+        return f"{len(known):,} ranks"
+    return f"rank{'s' * (len(known) > 1)} {listed(known)}" if known else ""

@@ -1,0 +1,275 @@
+"""The application: it keeps the screen on top in step with the monitor, and owns the keys that work everywhere."""
+
+import asyncio
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import SuspendNotSupported, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import ModalScreen, Screen
+
+from ..model.place import Place
+from ..model.text import printable
+from ..model.views.insights import insights_sheet
+from ..model.views.sheet import View, ViewOptions
+from ..runner.monitor import Monitor
+from . import handoff
+from .dashboard import Dashboard
+from .detail import Detail
+from .feed import Feed
+from .help import help_sheet
+from .sheet_screen import SheetScreen, Snapshot
+from .themes import ThemedApp
+
+if TYPE_CHECKING:
+    from .pager import LogScreen
+
+_PAUSE_S = 0.02  # after a lone change
+_BURST_PAUSE_S = 0.3
+_MOST_BUSY_SHARE = 0.1  # of the time, spent on building views
+_GPU_EVERY_S = 1.0
+_CLOCK_EVERY_S = 10.0
+_SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+
+
+class Inductop(ThemedApp[None]):
+    TITLE = "inductop"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("question_mark", "help", "help", key_display="?"),
+        Binding("q", "quit", "quit"),
+        Binding("ctrl+c", "quit", show=False),
+        Binding("ctrl+k", "stop_job", show=False),
+        Binding("d", "diff", show=False),
+        Binding("i", "insights", show=False),
+        Binding("Y", "save_copy", show=False),
+    ]
+
+    def __init__(self, monitor: Monitor, *, replay: bool = False, first_view: View | None = None) -> None:
+        """With a `first_view`, the monitor has read its logs already."""
+        super().__init__()
+        self.monitor = monitor
+        self.stopped_job = False
+        self._replay = replay
+        self._first_view = first_view
+        self._feed = Feed(monitor, replay)
+        self._changed = asyncio.Event()
+        self._drawing = asyncio.Lock()
+        self._shown_run = monitor.run
+        self._shown_notices = 0
+        self._shown_title = ""
+        self._was_running = False
+        self._pager: LogScreen | None = None
+
+    @property
+    def rank(self) -> int | None:
+        return self._feed.rank
+
+    def get_default_screen(self) -> Dashboard:
+        return Dashboard()
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        yield SystemCommand("Log", "Open the raw log at its end", lambda: self.open_log(None))
+        yield SystemCommand("Was tuning worth it?", "Seconds spent against microseconds won", self.action_insights)
+        yield SystemCommand("Diff", "Compare with another log or saved run", self.action_diff)
+        yield SystemCommand("Help", "Every key, and how to read the panes", self.action_help)
+        if self._live_job():
+            yield SystemCommand("Stop the job", "With every process that it started", self.action_stop_job)
+        yield from (c for c in super().get_system_commands(screen) if c.title not in ("Keys", "Maximize"))  # pyright: ignore[reportUnknownMemberType]
+
+    def on_mount(self) -> None:
+        self._write(_SAVE_TITLE)
+        self.call_after_refresh(self._start)  # the first frame comes first
+
+    def on_unmount(self) -> None:
+        self._write(_RESTORE_TITLE)
+        self._feed.close()
+
+    async def _start(self) -> None:
+        sys.setswitchinterval(0.001)  # keys must not wait for the parser's thread
+        loop = asyncio.get_running_loop()
+
+        def on_change() -> None:
+            if not self._changed.is_set():
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(self.wake)
+
+        self.run_worker(self._keep_drawing())
+        self.set_interval(_CLOCK_EVERY_S, self._tick)
+        self.set_timer(0.2, self._watch_gpus)
+        if self._first_view:
+            await self.open_view(self._first_view)
+        else:
+            self.monitor.start(on_change)
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    async def _keep_drawing(self) -> None:
+        burst = False
+        while True:
+            await self._changed.wait()
+            self._changed.clear()
+            began = time.monotonic()
+            await self.redraw()
+            await asyncio.sleep(
+                max(_BURST_PAUSE_S, (time.monotonic() - began) / _MOST_BUSY_SHARE) if burst else _PAUSE_S
+            )
+            burst = self._changed.is_set()
+
+    async def redraw(self) -> None:
+        async with self._drawing:
+            if self._shown_run is not self.monitor.run:
+                await self._leave_old_run()
+            screen = next(s for s in reversed(self.screen_stack) if not isinstance(s, ModalScreen))
+            views, options = (screen.views, screen.options) if isinstance(screen, SheetScreen) else ({}, {})
+            snapshot = await asyncio.to_thread(self._feed.snapshot, views, options)
+            if isinstance(screen, SheetScreen):
+                screen.show(snapshot)
+            elif self._pager is screen and self._pager.is_attached:
+                self._pager.show_changes()
+            self._announce(snapshot)
+
+    async def _leave_old_run(self) -> None:
+        """A drill-down holds events of the run that the log held before it was rewritten."""
+        self._shown_run = self.monitor.run
+        while any(isinstance(screen, Detail) for screen in self.screen_stack):
+            await self.pop_screen()
+
+    async def _tick(self) -> None:
+        """Only "no output for ..." moves with the clock."""
+        if not self.monitor.ended and isinstance(dashboard := self.screen_stack[-1], Dashboard):
+            dashboard.show(await asyncio.to_thread(self._feed.snapshot, {}, {}))
+
+    def _watch_gpus(self) -> None:
+        async def sample() -> None:
+            while not self.monitor.saved and await asyncio.to_thread(self._feed.sample_gpus):
+                if isinstance(dashboard := self.screen_stack[-1], Dashboard):
+                    memory = {"memory": dashboard.views["memory"]}
+                    dashboard.show(await asyncio.to_thread(self._feed.snapshot, memory, dashboard.options))
+                await asyncio.sleep(_GPU_EVERY_S)
+            self.wake()
+
+        self.run_worker(sample())
+
+    def _announce(self, snapshot: Snapshot) -> None:
+        for notice in self.monitor.notices[self._shown_notices :][:3]:
+            self.tell(notice + " (d compares the two)" * notice.endswith("a new run"))
+        self._shown_notices = len(self.monitor.notices)
+        title = printable(f"{snapshot.head.label.text} · {self.monitor.title} · inductop")
+        if title != self._shown_title:
+            self._shown_title = title
+            self._write(f"\x1b]0;{title}\x07")
+        running = snapshot.head.running
+        if self._was_running and not running:
+            self.bell()
+        self._was_running = running
+
+    def _write(self, sequence: str) -> None:
+        if self._driver and not self.is_headless:
+            self._driver.write(sequence)
+
+    def tell(self, message: str) -> None:
+        self.notify(printable(message), markup=False, timeout=4)
+
+    async def open_view(self, view: View) -> None:
+        snapshot = await asyncio.to_thread(self._feed.snapshot, {"": view}, {"": ViewOptions(roomy=True)})
+        await self.push_screen(Detail(view, snapshot.sheets[""]))
+
+    async def open_log(self, place: Place | None, *, search: bool = False) -> None:
+        from .pager import LogScreen
+
+        if self.monitor.logs:
+            self._pager = LogScreen(self.monitor, place, search=search)
+            await self.push_screen(self._pager)
+
+    async def narrow(self, rank: int | None) -> None:
+        self._feed.rank = rank
+        await self.redraw()
+
+    def copy_to_clipboard(self, text: str) -> None:
+        text = handoff.pastable(text)
+        super().copy_to_clipboard(text)
+        if not self.is_headless:
+            handoff.copy_through_tmux(text)
+        first, *more = text.split("\n")
+        self.tell(f"Copied (no clipboard? Y saves it): {first[:80]}{'…' * bool(more or first[80:])}")
+
+    def action_save_copy(self) -> None:
+        try:
+            self.tell(
+                f"Saved to {handoff.save_to_new_file(self.clipboard)}"
+                if self.clipboard
+                else "Copy something first, with y"
+            )
+        except OSError as error:
+            self.tell(f"Cannot save it here: {error.strerror}")
+
+    def edit(self, name: str, line: int) -> None:
+        job = self.monitor.run.job
+        try:
+            path = Path(job.folder if job else "", Path(name).expanduser())
+            if not path.is_file():
+                self.tell(f"{name} is not on this machine")
+                return
+            command, failure = handoff.editor_command(path, line), None
+            with self.suspend():
+                try:  # an exception that left this block would leave the screen suspended
+                    subprocess.run(command)
+                except OSError as error:
+                    failure = f"Cannot start {command[0]}: {error.strerror}. Set EDITOR"
+        except (OSError, ValueError, RuntimeError, SuspendNotSupported) as error:
+            failure = f"Cannot open an editor: {error}"
+        if failure:
+            self.tell(failure)
+
+    async def action_help(self) -> None:
+        await self._open_once(help_sheet)
+
+    async def action_insights(self) -> None:
+        await self._open_once(insights_sheet)
+
+    async def _open_once(self, view: View) -> None:
+        top = self.screen_stack[-1]
+        await (self.pop_screen() if isinstance(top, Detail) and view in top.views.values() else self.open_view(view))
+
+    def action_diff(self) -> None:
+        from .comparison import compare_with_choice
+
+        self.run_worker(compare_with_choice(self), exclusive=True, group="diff")
+
+    async def action_quit(self) -> None:
+        if self._live_job() and not self.stopped_job:
+            self._ask_about_job(then_quit=True)
+        else:
+            self.exit()
+
+    def action_stop_job(self) -> None:
+        if self._live_job():
+            self._ask_about_job(then_quit=False)
+        else:
+            self.tell("No launched job is running")
+
+    def _live_job(self) -> bool:
+        return self.monitor.saved is not None and not self._replay and self.monitor.saved.is_live()
+
+    def _ask_about_job(self, *, then_quit: bool) -> None:
+        from .dialogs import LeaveJob
+
+        saved = self.monitor.saved
+        if saved is None or isinstance(self.screen_stack[-1], LeaveJob):
+            return
+
+        def act(answer: str | None) -> None:
+            if answer == "stop":
+                saved.stop()
+                self.stopped_job = True
+                self.tell("Stopping the job")
+            if answer == "detach" or (answer and then_quit):
+                self.exit()
+
+        self.push_screen(LeaveJob(saved.id), act)

@@ -1,0 +1,69 @@
+"""The verdict line, above the panes."""
+
+from textual.strip import Strip
+
+from ..model.units import joined
+from ..model.views.headline import Headline
+from ..model.views.layout import clip, spans, width_of, wrap
+from ..model.views.phrases import labelled
+from ..model.views.sheet import Cell, Line, Span
+from .painted import Painted
+
+_LEAST_HEIGHT = 2
+
+
+class Banner(Painted):
+    def __init__(self) -> None:
+        super().__init__()
+        self._head = Headline(Span("◌ READING", "dim"), "")
+        self._status: Line = []
+
+    def show(self, head: Headline, status: Line) -> None:
+        if (head, status) != (self._head, self._status):
+            self._head, self._status = head, status
+            self._fit()
+            self.repaint()
+
+    def on_resize(self) -> None:
+        self._fit()
+
+    def paint(self, width: int, height: int) -> list[Strip]:
+        return [self.strip([Span(" "), *line], width) for line in self._lines(width - 2)]
+
+    def _fit(self) -> None:
+        height = max(_LEAST_HEIGHT, len(self._lines(self.size.width - 2)))
+        if self.size.width and height != self.size.height:
+            self.styles.height = height
+
+    def _lines(self, width: int) -> list[Line]:
+        head = self._head
+        label = [head.label, Span("  ")]
+        indent = Span(" " * (width_of(label) if width >= 100 else 2))
+
+        def hanging(cell: Cell, most: int, room: int) -> list[Line]:
+            lines = wrap(cell, room)
+            return (
+                [*lines[: most - 1], clip([span for line in lines[most - 1 :] for span in line], room)]
+                if lines[most:]
+                else lines
+            )
+
+        first, *more = hanging(Span(head.text, "strong"), 2, width - width_of(label))
+        lines = [label + first, *([Span(" " * width_of(label)), *line] for line in more)]
+        rest: list[Cell] = [Span(joined(*head.facts), "dim")] if head.facts else []
+        rest += [labelled("next:", head.advice, "accent")] if head.advice else []
+        rest += [Span(f"? {joined(*head.warnings)}", "warn")] if head.warnings else []
+        lines += [[indent, *line] for cell in rest for line in hanging(cell, 2, width - len(indent.text))]
+        if len(lines) < _LEAST_HEIGHT:
+            lines.append([])
+        # Each takes the first right margin that has room; the status gets a line of its own if none has.
+        free = list(range(len(lines)))
+        for aside, needed in ((spans(self._status), True), (spans(Span(head.setting, "dim")), False)):
+            index = next((i for i in free if width_of(lines[i]) + width_of(aside) + 3 <= width), None)
+            if index is None and needed:
+                index, aside = len(lines), clip(aside, width)
+                lines.append([])
+            if index is not None and aside:
+                lines[index] = [*lines[index], Span(" " * (width - width_of(lines[index]) - width_of(aside))), *aside]
+                free = [i for i in free if i != index]
+        return lines

@@ -1,0 +1,45 @@
+"""`d`: choose another run, read it, and show what changed since."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ..model.diff import diff
+from ..model.views.changes import changes_sheet
+from ..model.views.saved_runs import saved_runs_sheet
+from ..model.views.sheet import Row, Sheet
+from ..runner.errors import InputError
+from ..runner.history import listings, read_run
+from ..runner.monitor import Monitor
+from .dialogs import PickBaseline
+
+if TYPE_CHECKING:
+    from .app import Inductop
+
+_REWRITTEN = "\0"  # no path can be this
+
+
+async def compare_with_choice(app: "Inductop") -> None:
+    monitor = app.monitor
+    target = await app.push_screen_wait(PickBaseline(await asyncio.to_thread(_choices, monitor)))
+    if not target:
+        return
+    try:
+        if target == _REWRITTEN and monitor.previous:
+            name, baseline = "before it was rewritten", monitor.previous
+        elif target == "-":
+            raise InputError("Name a file or a saved run")
+        else:
+            name, baseline = Path(target).name, await asyncio.to_thread(read_run, str(Path(target).expanduser()))
+    except (InputError, RuntimeError) as error:
+        app.tell(str(error))
+        return
+    await app.open_view(lambda run, _: changes_sheet(diff(baseline, run), name, monitor.title))
+
+
+def _choices(monitor: Monitor) -> Sheet:
+    others = [listing for listing in listings() if not monitor.saved or listing.id != monitor.saved.id]
+    saved = saved_runs_sheet(others, time.time())
+    rewritten = [Row(_REWRITTEN, [f"what {monitor.title} held before it was rewritten"])] if monitor.previous else []
+    return Sheet("Runs", columns=saved.columns, rows=[*rewritten, *saved.rows], noun="runs")

@@ -1,0 +1,145 @@
+"""The first screen: the verdict and the panes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.geometry import Region
+from textual.widget import Widget
+from textual.widgets import Footer
+
+from ..model.views.panes import PANES, TITLES
+from ..model.views.sheet import Sheet
+from .arrange import arrange
+from .banner import Banner
+from .sheet_screen import SheetScreen, Snapshot
+from .sheet_view import SIDES, SheetView
+
+_WORST_FIRST = ("tests", "memory", "resources")
+_SEARCHED_ROWS = 300
+
+
+class _Panes(Widget):
+    def __init__(self, *views: SheetView, resized: Callable[[], None]) -> None:
+        super().__init__(*views, id="panes")
+        self._resized = resized
+
+    def on_resize(self) -> None:
+        self._resized()
+
+    def render(self) -> str:
+        return ""
+
+
+class Dashboard(SheetScreen):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right_square_bracket", "problem(1)", "problem", key_display="]"),
+        Binding("left_square_bracket", "problem(-1)", show=False),
+        Binding("z", "zoom", "zoom"),
+        Binding("escape", "back", show=False),
+        Binding("r", "narrow", show=False),
+        *(Binding(str(number), f"pane({name!r})", show=False) for number, name in enumerate(PANES, 1)),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__(PANES)
+        self._banner = Banner()
+        self._panes = {
+            name: SheetView(Sheet(TITLES[name], empty=True), number=number, id=name)
+            for number, name in enumerate(PANES, 1)
+        }
+        self._area = _Panes(*self._panes.values(), resized=self._arrange)
+        self._regions: dict[str, Region] = {}
+        self._zoomed: str | None = None
+        self._steered = False  # until then, the focus follows the worst problem
+
+    def compose(self) -> ComposeResult:
+        for view in self._panes.values():
+            view.display = False
+        yield self._banner
+        yield self._area
+        yield Footer(compact=True, show_command_palette=False)
+
+    def show(self, snapshot: Snapshot) -> None:
+        self._banner.show(snapshot.head, snapshot.status)
+        for name, sheet in snapshot.sheets.items():
+            self._panes[name].show(sheet)
+        self._arrange()
+
+    def on_key(self) -> None:
+        self._steered = True
+
+    def on_mouse_down(self) -> None:
+        self._steered = True
+
+    async def action_pane(self, name: str) -> None:
+        if self._zoomed or name not in self._regions:
+            await self._zoom(name)
+        self.set_focus(self._panes[name])
+
+    async def action_zoom(self) -> None:
+        await self._zoom(None if self._zoomed else self.current.id)
+
+    async def action_back(self) -> None:
+        if self._zoomed:
+            await self._zoom(None)
+        elif self.inductop.rank is not None:
+            await self.inductop.narrow(None)
+
+    async def action_narrow(self) -> None:
+        row = self.current.window.row
+        rank = None if row is None else row.rank if row.rank is not None else row.place.rank if row.place else None
+        if rank is None and self.inductop.rank is None:
+            self.inductop.tell("This row has no rank: pick one in the ranks pane (6)")
+        else:
+            await self.inductop.narrow(None if rank == self.inductop.rank else rank)
+
+    async def action_problem(self, direction: int) -> None:
+        names = list(self._panes)
+        problems = [
+            (position, index)
+            for position, name in enumerate(names)
+            for index, row in enumerate(self._panes[name].window.sheet.some_rows(0, _SEARCHED_ROWS))
+            if row.problem
+        ]
+        if not problems:
+            self.inductop.tell("No failure in this run")
+            return
+        here = names.index(self.current.id or names[0]), self.current.window.cursor
+        ahead = [problem for problem in problems[::direction] if (problem > here if direction > 0 else problem < here)]
+        position, index = (ahead or problems[::direction])[0]
+        await self.action_pane(names[position])
+        self._panes[names[position]].move_to(index)
+
+    async def _zoom(self, name: str | None) -> None:
+        self._zoomed = name
+        self.options = {pane: replace(options, roomy=pane == name) for pane, options in self.options.items()}
+        await self.inductop.redraw()
+
+    def _arrange(self) -> None:
+        width, height = self._area.size
+        if not (width and height):
+            return
+        empty = [name for name, view in self._panes.items() if view.window.sheet.empty]
+        full = [name for name in self._panes if name not in empty]
+
+        def wants(name: str, room: int) -> int:
+            return self._panes[name].window.wanted_height(max(1, room - SIDES), height) + 2
+
+        regions = (
+            {self._zoomed: Region(0, 0, width, height)} if self._zoomed else arrange(full, empty, wants, width, height)
+        )
+        for name, view in self._panes.items():
+            region = regions.get(name)
+            if region != self._regions.get(name):
+                view.display = region is not None
+                if region:
+                    view.styles.offset = region.x, region.y
+                    view.styles.width, view.styles.height = region.size
+        self._regions = regions
+        if regions and not (self._steered and self.focused and self.focused.id in regions):
+            failing = (name for name in _WORST_FIRST if (row := self._panes[name].window.row) and row.problem)
+            self.set_focus(self._panes[next(name for name in (*failing, *full, *regions) if name in regions)])

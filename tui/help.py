@@ -1,0 +1,43 @@
+"""The `?` screen."""
+
+from ..model.run import Run
+from ..model.views.sheet import Row, Sheet, Span, ViewOptions
+
+_SECTIONS = {
+    "Move": {
+        "j k ↓ ↑": "a row; g G the ends; ctrl-d ctrl-u half a page",
+        "1-6 tab": "a pane; 5 is compile health, 6 the ranks",
+        "] [": "the next or previous failure",
+    },
+    "Look": {
+        "enter esc": "open the row; back to the same row",
+        "l L": "the raw log at this row; at its end, following",
+        "z s a": "zoom; sort; show harmless errors and library frames",
+        "i d r": "was tuning worth it; diff with another run; only this rank",
+    },
+    "Act": {
+        "y Y": "copy a config, command or traceback; save that to a file",
+        "e": "open your frame or the generated kernel in $EDITOR",
+        "ctrl-p": "commands and themes",
+        "q ctrl-k": "quit; stop a launched job (both ask while it runs)",
+    },
+    "In the log": {
+        "/ n N": "search; next and previous match",
+        "& : w F": "filter; go to line; wrap; follow",
+        "] [ a < >": "problems; the harmless too; previous and next file",
+    },
+    "Reading it": {
+        "✗ ? ·": "failed the run or a test; outcome unknown; harmless",
+        "~ – ≈": "provisional count; no figure; within 3% or 1 µs",
+        "64×64×32 s3": "BLOCK_M×N×K and num_stages; w4 is num_warps",
+        "Tri/ATen 2nd": "best Triton's speed-up over ATen; the runner-up's gap",
+    },
+}
+
+
+def help_sheet(_run: Run, _options: ViewOptions) -> Sheet:
+    rows: list[Row] = []
+    for section, keys in _SECTIONS.items():
+        rows.append(Row(section, [Span(section, "strong")]))
+        rows += [Row(key, [[Span(f"  {key:<14}", "accent"), Span(meaning)]]) for key, meaning in keys.items()]
+    return Sheet("Help", rows=rows, wraps=True, noun="lines")

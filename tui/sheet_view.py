@@ -1,0 +1,112 @@
+"""A sheet in a frame, with a cursor. Every pane and drill-down is one of these."""
+
+from typing import ClassVar, cast
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.strip import Strip
+
+from ..model.views.layout import clip, spans, width_of
+from ..model.views.sheet import Line, Sheet, Span, Tone
+from .painted import Painted
+from .window import Window
+
+SIDES = 5  # the frame, the cursor's column and a space on each side
+
+
+class SheetView(Painted, can_focus=True):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("j,down", "step(1)", show=False),
+        Binding("k,up", "step(-1)", show=False),
+        Binding("ctrl+d", "page(0.5)", show=False),
+        Binding("ctrl+u", "page(-0.5)", show=False),
+        Binding("pagedown,space", "page(1)", show=False),
+        Binding("pageup", "page(-1)", show=False),
+        Binding("g,home", "page(-1e9)", show=False),
+        Binding("G,end", "page(1e9)", show=False),
+    ]
+
+    class Opened(Message):
+        """A row was double-clicked."""
+
+    def __init__(self, sheet: Sheet, *, number: int | None = None, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self.window = Window(sheet)
+        self.window.replace(sheet)
+        self._number = number
+        self._row_at: list[int | None] = []  # by line
+
+    def show(self, sheet: Sheet, *, restart: bool = False) -> None:
+        self.window.replace(sheet, restart=restart)
+        self.repaint()
+
+    def move_to(self, index: int) -> None:
+        self.window.move_to(index)
+        self.repaint()
+
+    def action_step(self, rows: int) -> None:
+        self.window.step(rows)
+        self.repaint()
+
+    def action_page(self, pages: float) -> None:
+        self.move_to(self.window.cursor + round(pages * max(2, len(set(self._row_at)) - 1)))
+
+    def on_click(self, event: events.Click) -> None:
+        if 0 < event.y <= len(self._row_at) and (index := self._row_at[event.y - 1]) is not None:
+            self.move_to(index)
+            if event.chain > 1:
+                self.post_message(self.Opened())
+
+    def on_mouse_scroll_down(self) -> None:
+        self.action_step(1)
+
+    def on_mouse_scroll_up(self) -> None:
+        self.action_step(-1)
+
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        self.repaint()  # no rule of the stylesheet depends on focus, so its slow update is skipped
+
+    def paint(self, width: int, height: int) -> list[Strip]:
+        if width <= SIDES or height < 2:
+            return []
+        sheet, cursor = self.window.sheet, self.window.cursor
+        frame = cast(Tone, "accent" if self.has_focus else "frame")
+        body = self.window.view(width - SIDES, height - 2)
+        self._row_at = [index for index, _ in body]
+        side = self.strip([Span("│", frame)], 1)
+        strips: list[Strip] = []
+        for y in range(height - 2):
+            index, line = body[y] if y < len(body) else (None, Line())
+            marked = self.has_focus and index == cursor and self._row_at.index(cursor) == y
+            pointer = Span("▸ " if marked else "  ", "accent")
+            strips.append(Strip.join([side, self.strip([pointer, *line], width - 2, marked=marked), side]))
+        shown = set(self._row_at) - {None}
+        position = f"{cursor + 1:,} of" if self.has_focus and cursor else f"{len(shown)} of"
+        count = f"{position} {len(sheet.rows):,} {sheet.noun}" if len(shown) < len(sheet.rows) else ""
+        title = [*([Span(f"{self._number} ", "accent")] if self._number else []), Span(sheet.title, "strong")]
+        top = _rule("╭╮", title, sheet.summary, width, frame, keep_left=True)
+        bottom = _rule("╰╯", [Span(sheet.footer, "dim")], [Span(count, "dim")], width, frame, keep_left=False)
+        return [self.strip(top, width), *strips, self.strip(bottom, width)]
+
+
+def _rule(corners: str, left: Line, right: Line, width: int, frame: Tone, *, keep_left: bool) -> Line:
+    room = width - 9
+    left, right = spans(left), spans(right)
+    if keep_left:
+        left = clip(left, max(room - width_of(right), min(room, max(20, room * 2 // 3))))
+        right = _whole_phrases(right, room - width_of(left))
+    else:
+        right = clip(right, room)
+        left = _whole_phrases(left, room - width_of(right))
+    left, right = ([Span(" "), *part, Span(" ")] if part else [] for part in (left, right))
+    dashes = "─" * (width - 4 - width_of(left) - width_of(right))
+    return [Span(corners[0] + "─", frame), *left, Span(dashes, frame), *right, Span("─" + corners[1], frame)]
+
+
+def _whole_phrases(line: Line, width: int) -> Line:
+    """Drop phrases from the end, rather than cut one."""
+    while line and width_of(line) > width:
+        kept = line[-1].text.rpartition(" · ")[0]
+        line = [*line[:-1], *([Span(kept, line[-1].tone)] if kept else [])]
+    return [*line[:-1], Span(line[-1].text.removesuffix(" · "), line[-1].tone)] if line else line

@@ -1,0 +1,107 @@
+"""Which lines of a sheet are in view, and where the cursor is. Rows differ in height, and there may be 100,000."""
+
+from ..model.views.layout import Grid, wrap
+from ..model.views.sheet import Line, Row, Sheet
+
+# Columns are sized to this many rows around the top one, and sized again every so many rows of scrolling.
+_MEASURED = 120
+_STRIDE = 40
+
+
+class Window:
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self.cursor = 0
+        self._top = 0
+        self._skipped = 0  # lines of the top row that are scrolled out of view
+        self._moved = False
+        self._key: object = None
+        self._room = 1
+        self._grid: tuple[tuple[int, int], Grid] | None = None
+        self._lines: dict[int, list[Line]] = {}
+
+    @property
+    def row(self) -> Row | None:
+        return self.sheet.rows[self.cursor] if len(self.sheet.rows) else None
+
+    def replace(self, sheet: Sheet, *, restart: bool = False) -> None:
+        """Once the user has moved, the cursor keeps its row, and the row its place on the screen."""
+        self.sheet, self._grid = sheet, None
+        self._moved = self._moved and not restart
+        keys, distance = sheet.keys, self.cursor - self._top
+        if not self._moved:
+            self.cursor, self._top = next((i for i, row in enumerate(sheet.some_rows(0, 12)) if row.problem), 0), 0
+        else:
+            self.cursor = keys.index(self._key) if self._key in keys else min(self.cursor, max(0, len(keys) - 1))
+            self._top = max(0, self.cursor - distance)
+
+    def move_to(self, index: int) -> None:
+        if count := len(self.sheet.rows):
+            self.cursor, self._moved, self._skipped = max(0, min(count - 1, index)), True, 0
+            self._key = self.sheet.keys[self.cursor]
+
+    def step(self, rows: int) -> None:
+        """Scroll through a row that is taller than the window before leaving it."""
+        hidden = len(self._lines.get(self.cursor, ())) - self._room
+        if abs(rows) == 1 and 0 <= self._skipped + rows <= hidden:
+            self._skipped += rows
+            return
+        self.move_to(self.cursor + rows)
+        if (row := self.row) and row.cells == [""]:  # a spacer
+            self.move_to(self.cursor + (1 if rows > 0 else -1))
+
+    def wanted_height(self, width: int, most: int) -> int:
+        sheet = self.sheet
+        height = sum(len(wrap(cell, width)) for cell in (*sheet.above, *sheet.below))
+        height += bool(len(sheet.rows)) and any(column.title for column in sheet.columns)
+        if len(sheet.rows) >= most:
+            return most
+        grid = Grid((), (), width, wraps=True)
+        for row in sheet.some_rows(0, most):
+            height += len(grid.lines(row)) if sheet.wraps and len(row.cells) == 1 else 1 + len(row.under)
+        return min(most, height)
+
+    def view(self, width: int, height: int) -> list[tuple[int | None, Line]]:
+        """Each line, with the index of its row."""
+        sheet = self.sheet
+        above, below = ([line for cell in cells for line in wrap(cell, width)] for cells in (sheet.above, sheet.below))
+        if not len(sheet.rows):
+            return [(None, line) for line in above + below][:height]
+        self._top = max(min(self._top, self.cursor), self.cursor - height)
+        header = self._measure(width).header()
+        fixed = [header] if header and height > 2 else []
+        spare = max(0, height - len(fixed) - min(len(sheet.rows), max(1, height // 2)))
+        above = above[:spare]
+        below = below[: spare - len(above)]
+        self._room = height - len(above) - len(fixed) - len(below)
+        self._scroll_to_cursor()
+        body: list[tuple[int | None, Line]] = []
+        for index in range(self._top, min(len(sheet.rows), self._top + self._room)):
+            if len(body) >= self._room:
+                break
+            body += [(index, line) for line in self._lines_of(index)[self._skipped * (index == self.cursor) :]]
+        return [*((None, line) for line in above + fixed), *body[: self._room], *((None, line) for line in below)]
+
+    def _measure(self, width: int) -> Grid:
+        start = self._top // _STRIDE * _STRIDE if len(self.sheet.rows) > _MEASURED else 0
+        if self._grid is None or self._grid[0] != (start, width):
+            rows = self.sheet.some_rows(start, _MEASURED) if self.sheet.columns else ()
+            self._grid = (start, width), Grid(self.sheet.columns, rows, width, wraps=self.sheet.wraps)
+            self._lines.clear()
+        return self._grid[1]
+
+    def _lines_of(self, index: int) -> list[Line]:
+        if index not in self._lines and self._grid:
+            self._lines[index] = self._grid[1].lines(self.sheet.rows[index])
+        return self._lines[index]
+
+    def _scroll_to_cursor(self) -> None:
+        def first_that_fits(last: int) -> int:
+            first, used = last, len(self._lines_of(last))
+            while first > 0 and (used := used + len(self._lines_of(first - 1))) <= self._room:
+                first -= 1
+            return first
+
+        self._top = max(self._top, first_that_fits(self.cursor))
+        if self._top and len(self.sheet.rows) - self._top < self._room:  # leave no gap below the last row
+            self._top = min(self._top, first_that_fits(len(self.sheet.rows) - 1))
