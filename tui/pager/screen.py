@@ -95,6 +95,7 @@ class LogScreen(Screen[None]):
         self._footer = Footer(compact=True, show_command_palette=False)
         self._following = place is None
         self._lines_seen = 0
+        self._loading = False  # lines that were there all along are not new
         self._with_harmless = False
         self._remark = ""  # in the status, until the next move
         self._before: _Before | None = None
@@ -338,7 +339,8 @@ class LogScreen(Screen[None]):
             viewport.to_end()
         else:
             viewport.settle()
-        if self._following or self._monitor.progress is not None:
+        was_loading, self._loading = self._loading, self._monitor.progress is not None
+        if self._following or self._loading or was_loading:
             self._lines_seen = viewport.lines
         view.placeholder = self._placeholder()
         view.border_title = Content(printable(self._heading()))

@@ -80,6 +80,8 @@ class LogView(Widget, can_focus=True):
         self._rows: list[Row] = []
         self._dragging = False
         self._lines: LRUCache[tuple[int, int], _Shown] = LRUCache(1024)
+        self._strips: LRUCache[object, Strip] = LRUCache(512)
+        self._width = 0
         self._inks: dict[str, Style] = {}
 
     def show(self, source: int, log: LogText | None) -> None:
@@ -110,25 +112,31 @@ class LogView(Widget, can_focus=True):
     def notify_style_update(self) -> None:
         super().notify_style_update()
         self._inks.clear()
+        self._strips.clear()
 
     def render_line(self, y: int) -> Strip:
-        base, width = self.rich_style, self.size.width
+        """Textual asks for every row whenever the status in the border changes, so rows are kept by their looks."""
+        bar = self._scrollbar(y)
         if y >= len(self._rows):
             words = printable(self.placeholder) if y == 0 else ""
-            strip = Strip([Segment(f"  {words}", self._ink("quiet"))])
-        else:
-            row = self._rows[y]
-            if row.line == self.viewport.cursor:
-                base += Style(bgcolor=self.get_component_rich_style("log--cursor").bgcolor)
-            strip = Strip.join([self._gutter(row), self._body(row)])
-        strip = strip.adjust_cell_length(max(0, width - 1), base).apply_style(base)
-        return Strip.join([strip, Strip([self._scrollbar(y)]).apply_style(self.rich_style)])
+            return self._finished(Strip([Segment(f"  {words}", self._ink("quiet"))]), self.rich_style, bar)
+        row, viewport = self._rows[y], self.viewport
+        is_cursor = row.line == viewport.cursor
+        looks = (
+            (row, self._shown(row.line), is_cursor, self.marks.at((self.source, row.line)), bar),
+            (self.search, viewport.filter, self.hit if self.hit and self.hit.line == row.line else None),
+            (self._width, self._digits, self.left, self._is_wrapped(row.line)),
+        )
+        if (strip := self._strips.get(looks)) is None:
+            base = self.get_component_rich_style("log--cursor") if is_cursor else self.rich_style
+            strip = self._strips[looks] = self._finished(Strip.join([self._gutter(row), self._body(row)]), base, bar)
+        return strip
 
     def focus_on_click(self) -> bool:
         return False  # an open prompt keeps the keys
 
     def on_resize(self) -> None:
-        self.viewport.height = max(1, self.size.height)
+        self._width, self.viewport.height = self.size.width, max(1, self.size.height)
         self.post_message(self.Resized())
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
@@ -181,11 +189,11 @@ class LogView(Widget, can_focus=True):
 
     @property
     def _digits(self) -> int:
-        return max(3, len(str(self.viewport.lines))) if self.size.width >= _MIN_WIDTH_FOR_NUMBERS else 0
+        return max(3, len(str(self.viewport.lines))) if self._width >= _MIN_WIDTH_FOR_NUMBERS else 0
 
     @property
     def _text_width(self) -> int:
-        return max(2, self.size.width - self._digits - 6)
+        return max(2, self._width - self._digits - 6)
 
     def _ink(self, role: str) -> Style:
         """Without a background, so that the cursor's shows through."""
@@ -216,6 +224,10 @@ class LogView(Widget, can_focus=True):
             return [0, -1]
         text = "".join(self._shown(line))
         return list(accumulate(map(len, chop_cells(text, self._text_width) or [""]), initial=0))
+
+    def _finished(self, strip: Strip, base: Style, bar: Segment) -> Strip:
+        strip = strip.adjust_cell_length(max(0, self._width - 1), base).apply_style(base)
+        return Strip.join([strip, Strip([bar]).apply_style(self.rich_style)])
 
     def _gutter(self, row: Row) -> Strip:
         if row.part:
