@@ -36,7 +36,9 @@ def write_json(report: Json, stream: TextIO) -> None:
 def report_object(run: Run) -> Json:
     verdict, head, capability = judge(run), headline(run, ViewOptions()), capability_of(run)
     cause = verdict.root_cause
-    root_cause = {**_incident(cause), "rank": verdict.culprit} if cause else {"rank": verdict.culprit, "chain": []}
+    root_cause: Json = (
+        {**_incident(cause), "rank": verdict.culprit} if cause else {"rank": verdict.culprit, "chain": []}
+    )
     return {
         "version": VERSION,
         "status": verdict.status,

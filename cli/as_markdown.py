@@ -10,7 +10,7 @@ from ..model.verdict import judge
 from ..model.views.headline import headline
 from ..model.views.incident import as_traceback
 from ..model.views.layout import plain
-from ..model.views.sheet import Sheet, ViewOptions
+from ..model.views.sheet import Graph, Sheet, ViewOptions
 from .as_text import PLAIN_WIDTH, body_lines, closing_words
 from .contents import report_sheets, rerun_commands
 
@@ -45,7 +45,8 @@ def sheet_markdown(sheet: Sheet, most: int, heading: str) -> list[str]:
 
 def _table(sheet: Sheet, most: int) -> Iterator[str]:
     texts = [
-        ["" if callable(cell) else plain(cell) for cell in row.cells] + [" ".join(plain(cell) for cell in row.under)]
+        ["" if callable(cell) else plain(cell) for cell in row.cells]
+        + [" ".join(plain(cell) for cell in row.under if not isinstance(cell, Graph))]
         for row in sheet.some_rows(0, most)
     ]
     shown = [index for index in range(len(sheet.columns) + 1) if any(row[index] for row in texts)]

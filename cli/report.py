@@ -16,14 +16,13 @@ from ..runner.monitor import Monitor
 def print_report(
     targets: list[str], *, form: str = "text", stream: TextIO | None = None, everything: bool = False
 ) -> int:
-    stream = stream or sys.stdout
     gc.disable()  # nearly all that is allocated is kept, so collecting would only walk it again and again
     with Monitor(targets, follow=False) as monitor:
         run = monitor.read_all()
     for notice in monitor.notices:
         print(f"inductop: {printable(notice)}", file=sys.stderr)
     earlier = last_tuned(monitor.saved) if monitor.saved and is_warm(run) else None
-    _write(form, run, monitor.title, ViewOptions(everything=everything, earlier=earlier), stream)
+    _write(form, run, monitor.title, ViewOptions(everything=everything, earlier=earlier), stream or sys.stdout)
     return EXIT_CODES[judge(run).status]
 
 

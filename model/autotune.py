@@ -40,7 +40,10 @@ class Choice(NamedTuple):
 
 @lru_cache(maxsize=8192)
 def _backend(name: str) -> Backend:
-    return next((backend for pattern, backend in _BACKENDS if re.match(pattern, name)), "ATen")
+    for pattern, backend in _BACKENDS:
+        if re.match(pattern, name):
+            return backend
+    return "ATen"
 
 
 class Problem(NamedTuple):

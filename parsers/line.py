@@ -2,6 +2,9 @@
 
 import re
 from functools import lru_cache
+from typing import cast
+
+import stringzilla
 
 from ..model.incidents import Incident
 from .streams import Stream
@@ -18,6 +21,11 @@ def decode(raw: bytes) -> str:
             return text[:-2].rstrip()
         return text.removesuffix(" |").removesuffix(" |").rstrip()
     return text
+
+
+def count_lines(buffer: bytes, start: int, end: int) -> int:
+    """Several times as fast as bytes.count."""
+    return cast(int, stringzilla.count(buffer, b"\n", start, end))  # pyright: ignore[reportUnknownMemberType]
 
 
 def last_line(buffer: bytes, end: int) -> bytes:

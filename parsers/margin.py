@@ -13,7 +13,8 @@ _PREFIX_SIGN = re.compile(r"[\d\[\]|<>()@#=\t]")
 _TORCH_RECORD = re.compile(
     r"(?P<stamp>(?P<level>[VIWEC])\d{4} \d\d:\d\d:[\d.]+ +\d+ [^\]]{1,300}:\d+\])"
     r"(?: \[(?P<id>!?[\d/_]+)\])?(?: \[__\w+\])? ?"
-    r"|(?P<old_stamp>\[\d{4}-\d\d-\d\d [\d:,]+\])(?: \[(?P<old_id>[\d/_]+)\])? torch[\w.]*: \[(?P<old_level>[A-Z])\w+\] ?"
+    r"|(?P<old_stamp>\[\d{4}-\d\d-\d\d [\d:,]+\])(?: \[(?P<old_id>[\d/_]+)\])?"
+    r" torch[\w.]*: \[(?P<old_level>[A-Z])\w+\] ?"
 )
 
 

@@ -13,7 +13,8 @@ from .tracebacks import Tracebacks
 
 _MESSAGE = re.compile(
     r"(?P<CUDA>CUDA|HIP|XPU|MPS)(?: backend)? out of memory(?P<detailed>\. (?:Tried|Allocation)| \(MPS)?"
-    r"|(?:CUDA|HIP)(?: driver| runtime)? (?:[Ee]rror|failure):? \(?'?out of memory|Error \[(?:CUDA|HIP)\]: out of memory"
+    r"|(?:CUDA|HIP)(?: driver| runtime)? (?:[Ee]rror|failure):? \(?'?out of memory"
+    r"|Error \[(?:CUDA|HIP)\]: out of memory"
     r"|Allocation on device(?P<device> \d+ would exceed)?|(?:CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_ALLOC_FAILED"
     r"|_OUT_OF_DEVICE_MEMORY|Invalid buffer size: |(?P<host>DefaultCPUAllocator: (?:can't allocate|not enough) memory)"
     r"|OutOfMemoryError(?:$|: (?!out of resource))(?!.*(?:out of memory|Allocation on))"

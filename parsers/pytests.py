@@ -39,7 +39,8 @@ _PERCENT = re.compile(r" *\[ *\d+(?:%|/\d+)\]$")
 _FILE_MARKS = re.compile(r"\.py (?=[.sFExXRu])")
 _COLLECTED = re.compile(r"collected (\d{1,9}) items?(?:.* / (\d{1,9}) selected)?|workers \[(\d{1,9}) items?\]")
 _SUMMARY = re.compile(
-    r"(?<![\w.])(?P<counts>no tests ran|\d[\d/]{0,18} [a-z ]{4,30}(?:, \d{1,9} [a-z ]{4,30}){0,12}(?: \(\d+ deselected\))?)"
+    r"(?<![\w.])(?P<counts>no tests ran|\d[\d/]{0,18} [a-z ]{4,30}(?:, \d{1,9} [a-z ]{4,30}){0,12}"
+    r"(?: \(\d+ deselected\))?)"
     r" in (?P<seconds>\d{1,9}\.\d+)(?:s| seconds)(?: \([\w:, ]+\))?(?P<rule> =+)?$"
 )
 _TOTAL_WORDS = {*_TOTALS, "deselected", "warning", "warnings", "rerun", "subtests", "test", "tests", "collected"}

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-import stringzilla
-
 from ..model.run import Run
 from .context import Context, Family, Handler
 from .counters import COUNTERS
 from .families import CONSOLE_FAMILIES
 from .intake import PIECE, Intake
-from .line import Line, decode, last_line
+from .line import Line, count_lines, decode, last_line
 from .markers import MarkerSearch
 from .ranks import LABEL_MARKERS
-from .streams import TAG_MARKERS
+from .streams import TAG_MARKERS, TagKind
 from .trace import Trace, is_trace
 
 __all__ = ["PIECE", "Scanner"]
@@ -121,7 +119,7 @@ class Scanner:
 
         if label_line is not None:
             context.ranks.labels_from = min(label_line, context.ranks.labels_from or label_line)
-        kinds = [kind for kind, marker in TAG_MARKERS.items() if kind and marker in flags]
+        kinds: list[TagKind] = [kind for kind, marker in TAG_MARKERS.items() if kind and marker in flags]
         context.ranks.sweep(buffer, start, first, self._source.lines, kinds)
         for marker, count in COUNTERS.items():
             if marker in flags and len(self._families) > 1:
@@ -144,7 +142,7 @@ class Scanner:
                     for wanted in watches.values():
                         if found := wanted.search(buffer, position - 1, start):
                             start = found.start() + 1
-                    number += stringzilla.count(buffer, b"\n", position, start)
+                    number += count_lines(buffer, position, start)
                     if start == size:
                         break
             position = buffer.index(b"\n", start) + 1

@@ -157,11 +157,8 @@ class Traceback(Block):
                 incident.chain[self._position : self._position] = reversed(inner)
                 self._family.raised(line, incident)
                 return False
-        elif not (
-            _SPANS_PARAGRAPHS.search(raised.name) or raised.message.endswith(":") or "CUDA" in raised.message[:20]
-        ):
-            if not rest.strip() or self._message_lines > _MOST_PLAIN_MESSAGE_LINES:
-                return self._end()
+        elif not _spans_paragraphs(raised) and (not rest.strip() or self._message_lines > _MOST_PLAIN_MESSAGE_LINES):
+            return self._end()
         gap = max(0, (self._indent or 0) - 2)
         shown = rest[gap:] if rest[:gap].isspace() else rest.lstrip() if self._margin.pattern else rest
         incident.chain[self._position] = raised._replace(message=f"{raised.message}\n{shown[:1000]}")
@@ -271,6 +268,10 @@ class Tracebacks(Family):
         if not is_prefix(lead) or torch_record(lead) or re.search(r"Found from|user code|[Ss]tack", line.previous):
             return False
         return self.begin(line, self._new_incident(line, lead), lead=lead).read(line)
+
+
+def _spans_paragraphs(raised: Raised) -> bool:
+    return bool(_SPANS_PARAGRAPHS.search(raised.name)) or raised.message.endswith(":") or "CUDA" in raised.message[:20]
 
 
 def _announcement(line: Line, lead: str, by_torch: bool) -> str:

@@ -138,7 +138,9 @@ class Unittests(Family):
             failure = Failure(self.context.place(line), test_id.rpartition(".")[2], test_id, outcome)
             self._suites.add_failure(session, test_id, failure)
         run = "" if session.margin.pattern else line.take_run("", _UNEVENTFUL_TEST)
-        session.suite.counts += Counter[Outcome](passed=run.count("ok\n"), skipped=run.count(") ... skipped '"))
+        if run:
+            session.suite.counts["passed"] += run.count("ok\n")
+            session.suite.counts["skipped"] += run.count(") ... skipped '")
         self._suites.count(session, [outcome])
         return True
 

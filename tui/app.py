@@ -3,7 +3,6 @@
 import asyncio
 import subprocess
 import sys
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -114,11 +113,8 @@ class Inductop(ThemedApp[None]):
         while True:
             await self._changed.wait()
             self._changed.clear()
-            began = time.monotonic()
             await self.redraw()
-            await asyncio.sleep(
-                max(_BURST_PAUSE_S, (time.monotonic() - began) / _MOST_BUSY_SHARE) if burst else _PAUSE_S
-            )
+            await asyncio.sleep(max(_BURST_PAUSE_S, self._feed.cost_s / _MOST_BUSY_SHARE) if burst else _PAUSE_S)
             burst = self._changed.is_set()
 
     async def redraw(self) -> None:
@@ -130,7 +126,7 @@ class Inductop(ThemedApp[None]):
             snapshot = await asyncio.to_thread(self._feed.snapshot, views, options)
             if isinstance(screen, SheetScreen):
                 screen.show(snapshot)
-            elif self._pager is screen and self._pager.is_attached:
+            elif self._pager and self._pager is screen and screen.is_attached:
                 self._pager.show_changes()
             self._announce(snapshot)
 

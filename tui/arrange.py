@@ -8,9 +8,10 @@ from ..model.views.panes import OPTIONAL
 
 _WIDE = 190
 _ROOMY = 110
-_LEAST_HEIGHT = 5
-_LEAST_WIDTH = 26
-_EMPTY_HEIGHT = 6
+_SHORT = 26
+_COMFORTABLE = 10
+_LEAST_WIDTH = 20
+_EMPTY_HEIGHT = 8
 _PAIRS = (("resources", "memory"), ("health", "ranks"))
 
 
@@ -22,16 +23,21 @@ def arrange(
     last = [name for name in empty if name not in OPTIONAL]
     if not bands and len(last) == 4:
         bands, last = [last[:2], last[2:]], []
-    while bands and bands[-1][0] in OPTIONAL and height < (_LEAST_HEIGHT + 1) * len(bands) + 3 * bool(last):
-        bands.pop()
-    if last and width // len(last) >= _LEAST_WIDTH - 6:
-        bands.append(last)
     wishes = [max(wants(name, width // len(band)) for name in band) for band in bands]
-    if last and bands[-1] is last:
-        wishes[-1] = min(wishes[-1], _EMPTY_HEIGHT if sum(wishes) <= height + 2 else 4 if height > 26 else 3)
+    fixed = [0] * len(bands)
+    if last and width // len(last) >= _LEAST_WIDTH:
+        wish = min(_EMPTY_HEIGHT, max(wants(name, width // len(last)) for name in last))
+        bands.append(last)
+        wishes.append(wish)
+        fixed.append(max(4 if height > _SHORT else 3, min(wish, height - sum(wishes[:-1]))))
+    for index, band in reversed(list(enumerate(bands))):
+        # Where they would squeeze the main panes, these shrink to their title line.
+        needs = sum(size or min(wish, _COMFORTABLE) for size, wish in zip(fixed, wishes, strict=True))
+        if band[0] in OPTIONAL and needs > height and index:
+            fixed[index] = 1
     regions: dict[str, Region] = {}
     y = 0
-    for band, share in zip(bands, _shares(wishes, height, shrunk_last=bool(last) and len(bands) > 1), strict=True):
+    for band, share in zip(bands, _shares(wishes, fixed, height), strict=True):
         edges = [width * index // len(band) for index in range(len(band) + 1)]
         regions |= {name: Region(edges[i], y, edges[i + 1] - edges[i], share) for i, name in enumerate(band)}
         y += share
@@ -48,12 +54,12 @@ def _bands(full: Sequence[str], width: int, height: int) -> list[list[str]]:
     return bands
 
 
-def _shares(wishes: list[int], height: int, *, shrunk_last: bool) -> list[int]:
+def _shares(wishes: list[int], fixed: list[int], height: int) -> list[int]:
     """The modest get all that they wish, and the others share the rest."""
-    shares = [0] * len(wishes)
-    for done, index in enumerate(sorted(range(len(wishes)), key=wishes.__getitem__)):
-        shares[index] = min(wishes[index], (height - sum(shares)) // (len(wishes) - done))
-    growing = len(wishes) - shrunk_last
-    for index in range(growing):
-        shares[index] += (height - sum(shares)) // (growing - index)
+    shares = list(fixed)
+    free = sorted((index for index, size in enumerate(fixed) if not size), key=wishes.__getitem__)
+    for done, index in enumerate(free):
+        shares[index] = max(0, min(wishes[index], (height - sum(shares)) // (len(free) - done)))
+    for done, index in enumerate(free):
+        shares[index] += max(0, height - sum(shares)) // (len(free) - done)
     return shares

@@ -10,6 +10,7 @@ from ..model.views.sheet import Cell, Line, Span
 from .painted import Painted
 
 _LEAST_HEIGHT = 2
+_TALL = 34
 
 
 class Banner(Painted):
@@ -53,7 +54,11 @@ class Banner(Painted):
         rest: list[Cell] = [Span(joined(*head.facts), "dim")] if head.facts else []
         rest += [labelled("next:", head.advice, "accent")] if head.advice else []
         rest += [Span(f"? {joined(*head.warnings)}", "warn")] if head.warnings else []
-        lines += [[indent, *line] for cell in rest for line in hanging(cell, 2, width - len(indent.text))]
+        lines += [
+            [indent, *line]
+            for cell in rest
+            for line in hanging(cell, 1 if self.screen.size.height < _TALL else 2, width - len(indent.text))
+        ]
         if len(lines) < _LEAST_HEIGHT:
             lines.append([])
         # Each takes the first right margin that has room; the status gets a line of its own if none has.

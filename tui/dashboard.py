@@ -76,7 +76,7 @@ class Dashboard(SheetScreen):
         self._steered = True
 
     async def action_pane(self, name: str) -> None:
-        if self._zoomed or name not in self._regions:
+        if self._zoomed or name not in self._regions or self._regions[name].height < 3:
             await self._zoom(name)
         self.set_focus(self._panes[name])
 

@@ -22,6 +22,7 @@ _LONGEST_NAME = 36
 class Feed:
     def __init__(self, monitor: Monitor, replay: bool) -> None:
         self.rank: int | None = None
+        self.cost_s = 0.0  # of the last snapshot
         self._monitor = monitor
         self._replay = replay
         self._sampler: GpuSampler | None = None
@@ -49,7 +50,7 @@ class Feed:
         if monitor.saved and not self._sought_earlier and is_warm(monitor.run):
             self._sought_earlier, self._earlier = True, last_tuned(monitor.saved)
         with monitor.lock:
-            run = monitor.run
+            run, began = monitor.run, time.thread_time()
             shared = {
                 "rank": self.rank,
                 "live": not monitor.ended,
@@ -59,7 +60,9 @@ class Feed:
                 "local_gpus": sampler and (sampler.gpus or sampler.unavailable),
             }
             sheets = {name: view(run, replace(choices[name], **shared)) for name, view in views.items()}
-            return Snapshot(self._headline(run, replace(ViewOptions(), **shared)), self._status(run), sheets)
+            snapshot = Snapshot(self._headline(run, replace(ViewOptions(), **shared)), self._status(run), sheets)
+        self.cost_s = time.thread_time() - began
+        return snapshot
 
     def _headline(self, run: Run, options: ViewOptions) -> Headline:
         monitor = self._monitor

@@ -16,7 +16,7 @@ class RunPicker(ThemedApp[str]):
 
     TITLE = "inductop"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "open"),
+        Binding("enter", "open", "open", key_display="enter"),
         Binding("q", "quit", "quit"),
         Binding("escape,ctrl+c", "quit", show=False),
     ]

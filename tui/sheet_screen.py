@@ -22,7 +22,7 @@ class Snapshot(NamedTuple):
 
 class SheetScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "open", "open"),
+        Binding("enter", "open", "open", key_display="enter"),
         Binding("l", "log", "log"),
         Binding("slash", "search", "search", key_display="/"),
         Binding("y", "copy", "copy"),

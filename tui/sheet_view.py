@@ -68,10 +68,14 @@ class SheetView(Painted, can_focus=True):
         self.repaint()  # no rule of the stylesheet depends on focus, so its slow update is skipped
 
     def paint(self, width: int, height: int) -> list[Strip]:
-        if width <= SIDES or height < 2:
+        if width <= SIDES:
             return []
         sheet, cursor = self.window.sheet, self.window.cursor
         frame = cast(Tone, "accent" if self.has_focus else "frame")
+        title = [*([Span(f"{self._number} ", "accent")] if self._number else []), Span(sheet.title, "strong")]
+        top = self.strip(_rule("╭╮" if height > 1 else "╶╴", title, sheet.summary, width, frame, keep_left=True), width)
+        if height < 3:
+            return [top]
         body = self.window.view(width - SIDES, height - 2)
         self._row_at = [index for index, _ in body]
         side = self.strip([Span("│", frame)], 1)
@@ -84,10 +88,8 @@ class SheetView(Painted, can_focus=True):
         shown = set(self._row_at) - {None}
         position = f"{cursor + 1:,} of" if self.has_focus and cursor else f"{len(shown)} of"
         count = f"{position} {len(sheet.rows):,} {sheet.noun}" if len(shown) < len(sheet.rows) else ""
-        title = [*([Span(f"{self._number} ", "accent")] if self._number else []), Span(sheet.title, "strong")]
-        top = _rule("╭╮", title, sheet.summary, width, frame, keep_left=True)
         bottom = _rule("╰╯", [Span(sheet.footer, "dim")], [Span(count, "dim")], width, frame, keep_left=False)
-        return [self.strip(top, width), *strips, self.strip(bottom, width)]
+        return [top, *strips, self.strip(bottom, width)]
 
 
 def _rule(corners: str, left: Line, right: Line, width: int, frame: Tone, *, keep_left: bool) -> Line:

@@ -1,11 +1,12 @@
 """Which lines of a sheet are in view, and where the cursor is. Rows differ in height, and there may be 100,000."""
 
 from ..model.views.layout import Grid, wrap
-from ..model.views.sheet import Line, Row, Sheet
+from ..model.views.sheet import Graph, LazyRows, Line, Row, Sheet
 
 # Columns are sized to this many rows around the top one, and sized again every so many rows of scrolling.
 _MEASURED = 120
 _STRIDE = 40
+_MOST_GROWTH = 18
 
 
 class Window:
@@ -17,6 +18,7 @@ class Window:
         self._moved = False
         self._key: object = None
         self._room = 1
+        self._graph_growth = 0
         self._grid: tuple[tuple[int, int], Grid] | None = None
         self._lines: dict[int, list[Line]] = {}
 
@@ -56,17 +58,15 @@ class Window:
         height += bool(len(sheet.rows)) and any(column.title for column in sheet.columns)
         if len(sheet.rows) >= most:
             return most
-        grid = Grid((), (), width, wraps=True)
-        for row in sheet.some_rows(0, most):
-            height += len(grid.lines(row)) if sheet.wraps and len(row.cells) == 1 else 1 + len(row.under)
-        return min(most, height)
+        grid = Grid((), (), width, wraps=sheet.wraps)
+        return min(most, height + sum(map(grid.height, sheet.some_rows(0, most))))
 
     def view(self, width: int, height: int) -> list[tuple[int | None, Line]]:
         """Each line, with the index of its row."""
         sheet = self.sheet
         above, below = ([line for cell in cells for line in wrap(cell, width)] for cells in (sheet.above, sheet.below))
         if not len(sheet.rows):
-            return [(None, line) for line in above + below][:height]
+            return [(None, line) for line in (above + below)[:height]]
         self._top = max(min(self._top, self.cursor), self.cursor - height)
         header = self._measure(width).header()
         fixed = [header] if header and height > 2 else []
@@ -74,6 +74,7 @@ class Window:
         above = above[:spare]
         below = below[: spare - len(above)]
         self._room = height - len(above) - len(fixed) - len(below)
+        self._fit_graphs(width, height)
         self._scroll_to_cursor()
         body: list[tuple[int | None, Line]] = []
         for index in range(self._top, min(len(sheet.rows), self._top + self._room)):
@@ -81,6 +82,14 @@ class Window:
                 break
             body += [(index, line) for line in self._lines_of(index)[self._skipped * (index == self.cursor) :]]
         return [*((None, line) for line in above + fixed), *body[: self._room], *((None, line) for line in below)]
+
+    def _fit_graphs(self, width: int, height: int) -> None:
+        rows = self.sheet.rows
+        graphs = 0 if isinstance(rows, LazyRows) else sum(isinstance(cell, Graph) for row in rows for cell in row.under)
+        growth = min(_MOST_GROWTH, (height - self.wanted_height(width, 10 * height)) // graphs) if graphs else 0
+        if growth != self._graph_growth:
+            self._graph_growth = growth
+            self._lines.clear()
 
     def _measure(self, width: int) -> Grid:
         start = self._top // _STRIDE * _STRIDE if len(self.sheet.rows) > _MEASURED else 0
@@ -92,7 +101,7 @@ class Window:
 
     def _lines_of(self, index: int) -> list[Line]:
         if index not in self._lines and self._grid:
-            self._lines[index] = self._grid[1].lines(self.sheet.rows[index])
+            self._lines[index] = self._grid[1].lines(self.sheet.rows[index], self._graph_growth)
         return self._lines[index]
 
     def _scroll_to_cursor(self) -> None:

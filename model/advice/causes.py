@@ -1,6 +1,7 @@
 """An incident in one line, and the next step for the well-known ones."""
 
 import re
+from itertools import dropwhile
 
 from ..incidents import Incident
 
@@ -14,7 +15,7 @@ _KNOWN = (
     (
         r"^BrokenProcessPool: |compilation subprocess exited unexpectedly",
         "a compile worker died, and the log does not say why",
-        "rerun with TORCHINDUCTOR_COMPILE_THREADS=1, to see the worker's own error",
+        "rerun with TORCHINDUCTOR_COMPILE_THREADS=1 to see its own error",
     ),
     (
         r"device-side assert",
@@ -71,9 +72,13 @@ _KNOWN = (
         "host RAM ran out, not GPU memory",
         "ask for more with --mem, or cut DataLoader workers and TORCHINDUCTOR_COMPILE_THREADS",
     ),
-    (r"^SIGKILL|signal SIGKILL|by signal: Killed", "killed from outside, perhaps for lack of host RAM", "check dmesg or the scheduler's log"),
+    (
+        r"^SIGKILL|signal SIGKILL|by signal: Killed",
+        "killed from outside, perhaps for lack of host RAM",
+        "check dmesg or the scheduler's log",
+    ),
     (r"^SIGSEGV", "native code crashed", "rerun with PYTHONFAULTHANDLER=1 if no Python stack is shown"),
-)  # fmt: skip
+)
 
 
 def name_of(incident: Incident) -> str:
@@ -121,6 +126,5 @@ def explain(incident: Incident) -> tuple[str, str] | None:
 
 def wrappers(incident: Incident) -> list[str]:
     """The exceptions that carried the cause, innermost first."""
-    chain = incident.chain
-    after = chain[chain.index(incident.cause) + 1 :] if incident.cause in chain else []
+    after = list(dropwhile(lambda raised: raised is not incident.cause, incident.chain))[1:]
     return [raised.short_name for raised in after if raised.short_name != name_of(incident)]

@@ -79,7 +79,8 @@ def _fit(config: str, required: int, limit: int, hopper: bool, types: str) -> Fi
     if len(sizes) != 4 or "TMA_SIZE" in values or "KERNEL_H" in values:
         return None
     m, n, k, stages = sizes
-    widths = [width for name, width in _WIDTHS.items() if name in types] or [1, 2, 4]
+    # The dtypes come from the next table, which may not be this error's own.
+    widths = [*(width for name, width in _WIDTHS.items() if name in types), 1, 2, 4]
     tilings = (Tiling(m, n, k, stages, width, hopper) for width in widths)
     failed = next((tiling for tiling in tilings if tiling.required == required), None)
     if failed is None:

@@ -12,7 +12,9 @@ Cause = Literal[
     "a cap", "one huge request", "another process", "fragmentation", "steady growth", "simply full", "host RAM"
 ]
 
-LEAK_ADVICE = "drop tensors that outlive a step: keep float(loss) or loss.detach(), not loss"
+LEAK_ADVICE = "drop tensors that outlive a step; keep float(loss), not loss"
+
+_CRUMB = 0.01  # of the card
 
 
 class Diagnosis(NamedTuple):
@@ -61,20 +63,22 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
     if total is None:
         return None
     if requested > total - (non_pytorch(oom) or 0):
-        advice = "check that shape in your last frame: chunk it or cut the batch; no allocator option helps"
+        advice = "check that shape in your last frame: chunk it, or cut the batch"
         return Diagnosis("one huge request", f"{size(requested)} cannot fit a card of {size(total)}", advice)
     if gap is None:
         return None
     note = f"a large request too: {requested / total:.0%} of the card" if requested * 3 >= total else None
-    if (others := held_by_others(oom) or 0) >= gap:
+    if evidence := _growth_before(oom, run):
+        return Diagnosis("steady growth", evidence, LEAK_ADVICE, note)
+    # On a full card any crumb covers the gap, but winning it back would only put the error off by a moment.
+    worth_having = max(gap, total * _CRUMB)
+    if (others := held_by_others(oom) or 0) >= worth_having:
         pids = f" (pid {listed(pid for pid, _ in oom.others)})" if oom.others and oom.process is not None else ""
         advice = "free the GPU, or pick another with CUDA_VISIBLE_DEVICES"
         return Diagnosis("another process", f"others hold {size(others)}{pids}", advice, note)
-    if cached >= gap:
+    if cached >= worth_having:
         advice = f"{oom.variable or 'PYTORCH_CUDA_ALLOC_CONF'}=expandable_segments:True"
         return Diagnosis("fragmentation", f"{size(cached)} cached covers the gap", advice, note)
-    if evidence := _growth_before(oom, run):
-        return Diagnosis("steady growth", evidence, LEAK_ADVICE, note)
     if oom.allocated is None:
         return None
     return Diagnosis("simply full", f"tensors hold {size(oom.allocated)}", "use a smaller batch or precision", note)
@@ -84,7 +88,7 @@ def _growth_before(oom: Oom, run: Run) -> str | None:
     if run.job:
         moment = next((mark.time for mark in run.job.marks if mark.kind == "oom"), None)
         found = growth(run.job, moment) if oom is run.ooms[0] or moment is None else None
-        return f"memory rose by {size(found.bytes_per_s)} a second before it" if found else None
+        return f"it rose by {size(found.bytes_per_s)} a second" if found else None
     same = (
         r for r in run.readings if r.place < oom.place and r.place.rank == oom.place.rank and r.device == oom.device
     )

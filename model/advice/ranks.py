@@ -39,7 +39,7 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
     for output in run.ranks.values():
         last_lines[output.place.source] = max(last_lines.get(output.place.source, 0), output.place.line)
     states: list[RankState] = []
-    for rank in sorted({*run.ranks, *([] if verdict.culprit is None else [verdict.culprit])}):
+    for rank in sorted(rank for rank in {*run.ranks, verdict.culprit} if rank is not None):
         output, incident = run.ranks.get(rank), failures.get(rank)
         behind_s = newest - output.written if output and output.written else 0
         behind_lines = last_lines[output.place.source] - output.place.line if output else 0

@@ -1,5 +1,6 @@
 """The autotune pane: one row for each shape, with its latest winner."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,11 +10,14 @@ from ..autotune import Choice, Table, Tuning
 from ..config import blocks
 from ..run import Run
 from ..units import MISSING, counted, duration, joined, micros, times
+from .bars import bar
 from .candidates import config_to_paste, table_sheet, throughput, tuning_sheet, winner_label
 from .phrases import nothing, of_rank
 from .sheet import Cell, Column, LazyRows, Row, Sheet, Span, ViewOptions
 
 TITLE = "Autotune"
+
+_TYPE_IN_KEY = re.compile(r"(?:, )?'(torch\.\w+)'")
 
 Group = Sequence[Table] | Sequence[Tuning]
 
@@ -43,6 +47,7 @@ _COLUMNS = (
     Column("winner"),
     Column("blocks", stretch=True),
     Column("µs", right=True),
+    Column("", stretch=True, drop=8),
     Column("TFLOP/s", right=True, drop=4),
     Column("Tri/ATen", right=True, drop=2),
     Column("2nd", right=True, drop=3),
@@ -64,7 +69,7 @@ def autotune_pane(run: Run, options: ViewOptions) -> Sheet:
     groups: dict[object, Group] = {**by_shape, **by_key}
     sort = list(_SORTS)[options.sort % len(_SORTS)]
     keys = sorted(groups, key=lambda key: _SORTS[sort](groups[key][-1]), reverse=True)
-    score = speed.score(tables)
+    score, slowest = speed.score(tables), max(_time(group[-1]) for group in groups.values())
     wins = (f"{backend} {count:,}" for backend, count in score.wins.most_common())
     return Sheet(
         TITLE,
@@ -76,7 +81,7 @@ def autotune_pane(run: Run, options: ViewOptions) -> Sheet:
             )
         ],
         [replace(column, title=f"{sort} ▾", drop=0) if column.title == sort else column for column in _COLUMNS],
-        LazyRows(keys, lambda key: _row(key, groups[key])),
+        LazyRows(keys, lambda key: _row(key, groups[key], slowest)),
         footer=_head_to_head(score),
         noun="shapes",
         sorts=len(_SORTS),
@@ -106,19 +111,21 @@ def _head_to_head(score: speed.Score) -> str:
     )
 
 
-def _row(key: object, group: Group) -> Row:
+def _row(key: object, group: Group, slowest: float) -> Row:
     latest = group[-1]
+    length = bar(_time(latest) / slowest, "dim") if _time(latest) else ""
     if isinstance(latest, Tuning):
         tunings = [tuning for tuning in group if isinstance(tuning, Tuning)]
         winner = Choice("", latest.ms, latest.config)
         cells: list[Cell] = [
             latest.kernel or Span("unnamed", "dim"),
-            latest.key.replace("'torch.", "'").replace("'", "").strip("()"),
-            "",
+            _TYPE_IN_KEY.sub("", latest.key).strip("(, )"),
+            Span(_short_type(found[1]) if (found := _TYPE_IN_KEY.search(latest.key)) else "", "dim"),
             Span(times(sum(tuning.repeats for tuning in tunings)), "dim"),
             Span("@autotune" if latest.tuner == "triton" else latest.tuner, "series3"),
             blocks(latest.config),
-            micros(latest.ms),
+            Span(micros(latest.ms), "strong" if latest.ms else "dim"),
+            length,
             *[Span(MISSING, "dim")] * 2,
             Span(speed.runner_up_gap(latest.candidates) or MISSING, "dim"),
         ]
@@ -129,11 +136,12 @@ def _row(key: object, group: Group) -> Row:
         cells = [
             latest.op,
             shape_label(latest),
-            Span(_dtype_label(latest), "dim"),
+            Span(_short_type(latest.dtypes.split(", ")[:2][-1]), "dim"),
             Span(times(len(tables)), "dim"),
             winner_label(winner) if winner else Span("? ranks mixed" if latest.ambiguous else "none yet", "warn"),
             blocks(winner.config) if winner else "",
             Span(micros(winner.ms if winner else None), "strong"),
+            length,
             throughput(latest, winner),
             f"{speedup:.2f}×" if speedup else Span(MISSING, "dim"),
             Span((winner and speed.runner_up_gap(latest.choices)) or MISSING, "dim"),
@@ -149,8 +157,8 @@ def shape_label(table: Table) -> str:
     return " * ".join(list(dict.fromkeys(table.shapes.replace("x", "×").split(", ")))[:2])
 
 
-def _dtype_label(table: Table) -> str:
-    return table.dtypes.split(", ")[:2][-1].removeprefix("torch.").replace("bfloat", "bf").replace("float", "fp")
+def _short_type(dtype: str) -> str:
+    return dtype.removeprefix("torch.").replace("bfloat", "bf").replace("float", "fp")
 
 
 def is_warm(run: Run) -> bool:
@@ -174,5 +182,5 @@ def _without_tables(run: Run, options: ViewOptions) -> Sheet:
         return nothing(TITLE, "no tables", "pytest hides a passing test's output: run it with -s")
     if any("too few SMs" in note.reason for note in run.health.notes):
         return nothing(TITLE, "no tables", "this GPU has too few SMs for Inductor to try Triton matmuls")
-    why = 'only mode="max-autotune" prints them, and not from a warm cache (inductop run --cold)'
+    why = 'they need mode="max-autotune" and a cold cache (inductop run --cold)'
     return nothing(TITLE, "no tables yet" if options.live else "no tables", why)

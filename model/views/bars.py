@@ -1,10 +1,10 @@
 """Bars and graphs. Each has its own glyph for each part, so that it reads without colour too."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
-from .sheet import Drawing, Line, Span, Tone
+from .sheet import Drawing, Graph, Line, Span, Tone
 
 _EIGHTHS = " ▁▂▃▄▅▆▇"
 
@@ -41,35 +41,37 @@ def stacked(parts: Sequence[Part]) -> Drawing:
     return draw
 
 
-def graph(
-    columns: Callable[[int], Sequence[Sequence[Part]]], top: float, height: int, labels: Sequence[str]
-) -> list[Drawing]:
-    """An area graph from zero to `top`, highest line first. A column's parts are levels, in rising order."""
-    columns = lru_cache(maxsize=2)(columns)
-    margin = max(map(len, labels), default=0)
+def legend(parts: dict[str, Part], *, amounts: bool = True) -> Line:
+    """Amounts are in GiB. No-break spaces keep each entry on one line."""
+    line: Line = []
+    for name, part in parts.items():
+        words = f" {name} {part.amount / 2**30:,.2f}" if amounts else f" {name}"
+        line += [Span(part.glyph, part.tone), Span(words.replace(" ", "\xa0") + "  ")]
+    return line
 
-    def line(level: int, label: str) -> Drawing:
-        def draw(width: int) -> Line:
-            cells = [_cell(parts, level, height / top) for parts in columns(max(1, width - margin - 2))]
-            merged: Line = [Span(f"{label:>{margin}} ┤" if label else f"{'':>{margin}} │", "dim")]
-            for cell in cells:
-                if cell.tone == merged[-1].tone:
-                    merged[-1] = Span(merged[-1].text + cell.text, cell.tone)
-                else:
-                    merged.append(cell)
-            return merged
 
-        return draw
+def graph(columns: Callable[[int], Sequence[Sequence[Part]]], top: float, label: str, natural_height: int) -> Graph:
+    """An area graph from zero to `top`. A column's parts are levels, in rising order."""
 
-    return [
-        line(height - 1 - row, labels[0] if row == 0 else labels[-1] if row == height - 1 else "")
-        for row in range(height)
-    ]
+    def draw(width: int, height: int) -> list[Line]:
+        parts = columns(max(1, width - len(label) - 2))
+        lines: list[Line] = []
+        for level in reversed(range(height)):
+            tick = label if level == height - 1 else "0" if level == 0 else ""
+            cells = [_cell(column, level, height / top) for column in parts]
+            runs = [list(same) for _, same in groupby(cells, lambda cell: cell.tone)]
+            axis = Span(f"{tick:>{len(label)}} {'┤' if tick else '│'}", "dim")
+            lines.append([axis, *(Span("".join(cell.text for cell in same), same[0].tone) for same in runs)])
+        return lines
+
+    return Graph(draw, natural_height)
 
 
 def _cell(parts: Sequence[Part], level: int, scale: float) -> Span:
     filled = max((part.amount for part in parts), default=0) * scale - level
     if filled <= 0:
         return Span(" ")
-    part = next(part for part in parts if part.amount * scale >= level + min(filled, 1) / 2)
+    # The edge takes the colour of the bulk beneath it, so that a thin layer does not speckle it.
+    middle = level + 0.5 if filled >= 1 else max((level + filled) / 2, level - 0.5)
+    part = next(part for part in parts if part.amount * scale >= middle)
     return Span(part.glyph if filled >= 1 else _EIGHTHS[max(1, int(filled * 8))], part.tone)

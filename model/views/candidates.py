@@ -66,7 +66,7 @@ def table_sheet(tables: Sequence[Table], index: int, run: Run, _: ViewOptions) -
                 joined(
                     on_ranks([table.place.rank]),
                     where(run, table.place),
-                    table.seconds and f"tuned in {duration(table.seconds)}" or None,
+                    _tuned_in(table),
                 )
             )
         ],
@@ -104,7 +104,7 @@ def tuning_sheet(tunings: Sequence[Tuning], index: int, run: Run, _: ViewOptions
     only_winner += ": under inductop run, the probe gets them all." if tuning.tuner == "triton" else "."
     return Sheet(
         f"Autotune › {tuning.kernel or tuning.tuner}{tuning.key}",
-        [Span(joined(where(run, tuning.place), f"tuned in {duration(tuning.seconds)}" if tuning.seconds else None))],
+        [Span(joined(where(run, tuning.place), _tuned_in(tuning)))],
         _COLUMNS,
         rows,
         above=[] if tuning.candidates or tuning.ms else [Span(only_winner, "dim")],
@@ -112,6 +112,10 @@ def tuning_sheet(tunings: Sequence[Tuning], index: int, run: Run, _: ViewOptions
         footer=f"printed {counted(tuning.repeats, 'time')}" if tuning.repeats > 1 else "",
         place=tuning.place,
     )
+
+
+def _tuned_in(result: Table | Tuning) -> str | None:
+    return f"tuned in {duration(result.seconds)}" if result.seconds else None
 
 
 def _shared_settings(choices: Sequence[Choice]) -> dict[str, Setting]:
@@ -154,7 +158,7 @@ def _candidate(
         ),
         Span(micros(choice.ms), "strong" if position == 0 else "plain"),
         bar(share, tone) if share else Span("did not run" if choice.ms is None and len(choices) > 1 else "", "dim"),
-        f"{share:.1%}" if share else "",
+        f"{share:.0%}" if share else "",
         blocks(choice.config),
         throughput(table, choice) if table and speed.matmul_of(table.op, table.shapes) else "",
         versus,

@@ -20,6 +20,7 @@ from .tests import counts_line
 
 # A traceback that a handler printed this recently may yet be followed by progress.
 _UNSETTLED_S = 10
+_LONG_MESSAGE = 90  # beyond this, a known cause is told in our words
 
 
 @dataclass(slots=True)
@@ -67,14 +68,15 @@ def _crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> He
     name = name_of(crash) + (f" (inside {inside[-1]})" if inside else "")
     rank = f" on rank {verdict.culprit}" if verdict.culprit is not None else ""
     advice, frame = next_step(crash, run), crash.user_frame
+    what = advice[0] if advice and len(gist(crash)) > _LONG_MESSAGE else gist(crash)
     label = Span("✗ FAILED" if crash.kind in ("benchmark", "launcher") else "✗ CRASHED", "bad")
     head = Headline(
         Span("? ERROR", "warn") if unsettled else label,
-        f"{name}{rank}, {where(run, crash.cause_place)}: {gist(crash)}".rstrip(": "),
+        f"{name}{rank}, {where(run, crash.cause_place)}: {what}".rstrip(": "),
     )
     head.facts += ["the job may yet carry on"] * unsettled
     if advice:
-        head.facts.append(advice[0])
+        head.facts += [advice[0]] * (advice[0] != what)
         head.advice = advice[1]
     if frame:
         head.facts.append(f"your last frame: {at_frame(frame)}")
@@ -149,7 +151,7 @@ def _not_failed(run: Run, verdict: Verdict) -> Headline:
     head = Headline(Span("○ NO FAILURE SEEN", "strong"), text if run.lines else "the log is empty")
     if run.oom_mention and not run.ooms:
         head.facts.append(f"{where(run, run.oom_mention)} speaks of a CUDA OOM, but the log has no such error")
-        head.advice = "launch the job with inductop run, for a memory timeline and the real error"
+        head.advice = "launch it with inductop run: a memory timeline, and the real error"
     return head
 
 
@@ -214,4 +216,4 @@ def _setting(run: Run) -> str:
             f"{name} {job.versions[name].partition('+')[0]}" for name in ("torch", "triton") if name in job.versions
         )
         return joined(job.gpus[0].name.removeprefix("NVIDIA ") if job.gpus else None, *versions)
-    return joined(f"sm_{capability}" if capability else None, size(total) if total else None)
+    return joined(f"sm_{capability}" if capability else None, f"{size(total)} GPU" if total else None)

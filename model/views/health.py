@@ -1,6 +1,7 @@
 """The compile health pane: recompiles, graph breaks, cudagraph skips, caches and compile time."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -50,9 +51,9 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
         return nothing(
             TITLE, "nothing seen", "TORCH_LOGS=recompiles,graph_breaks prints more; a TORCH_TRACE folder has it all"
         )
-    tallies = (
-        counted(amount, kind) for kind in ("recompile", "graph break") if (amount := sum(n.kind == kind for n in notes))
-    )
+    kinds = Counter(note.kind for note in notes)
+    tallies = [counted(kinds[kind], kind) for kind in _KINDS if kinds[kind]]
+    tallies += [counted(len(compilations), "compile")] * bool(compilations)
     summary = joined(*tallies, f"compiled in {duration(health.seconds)}" if health.seconds else None)
     return Sheet(
         TITLE,
@@ -75,7 +76,13 @@ def _edit(item: Note | Compilation) -> tuple[str, int] | None:
 def _note_row(run: Run, notes: list[Note]) -> Row:
     first, latest = notes[0], notes[-1]
     kind = Span(first.kind, "warn" if first.kind in _KINDS[:2] else "plain")
-    cells = [kind, Span(times(len(notes)), "dim"), _code(first), latest.reason, Span(where(run, first.place), "dim")]
+    cells = [
+        kind,
+        Span(times(len(notes)), "dim"),
+        _code(first).partition(" in ")[0],
+        latest.reason,
+        Span(where(run, first.place), "dim"),
+    ]
     return Row(None, cells, place=first.place, open=partial(_notes_sheet, notes), copy=latest.reason, edit=_edit(first))
 
 

@@ -1,7 +1,7 @@
 """One cause in full: its message, what to do, its stack with library frames folded, and where it struck."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from ..advice.causes import explain, gist, name_of, wrappers
 from ..advice.failures import FailureGroup, in_common, rerun_command
@@ -9,6 +9,7 @@ from ..advice.oom import diagnose
 from ..incidents import Frame, Incident
 from ..run import Run
 from ..units import counted, joined, listed, on_ranks, times
+from .layout import clip, spans
 from .phrases import FATES, file_name, glyph, labelled, where, worst
 from .sheet import Line, Row, Sheet, Span, ViewOptions
 
@@ -73,14 +74,15 @@ def failure_sheet(group: FailureGroup, run: Run, options: ViewOptions) -> Sheet:
             )
         )
     if command := rerun_command(group):
-        shown = command if len(command) < 150 else command[:150] + "…"
+        hint = Span("  y copies it all", "dim")
+        line = spans(labelled("rerun", command))
         rows.append(
-            Row("rerun", [[*labelled("rerun", shown), Span("  y copies it", "dim")]], copy=command, problem=True)
+            Row("rerun", [lambda width: [*clip(line, width - len(hint.text)), hint]], copy=command, problem=True)
         )
     rows += _stack(incident, options) if incident else []
     for index, failure in enumerate(failures[:_MOST_LISTED]):
-        line = [glyph("test"), Span(f" {failure.name}"), Span(f"  {where(run, failure.place)}", "dim")]
-        rows.append(Row(("test", index), [line], place=failure.place, copy=rerun_command(group, [failure])))
+        name = [glyph("test"), Span(f" {failure.name}"), Span(f"  {where(run, failure.place)}", "dim")]
+        rows.append(Row(("test", index), [name], place=failure.place, copy=rerun_command(group, [failure])))
     title = f"Tests › {name_of(incident) if incident else 'not reported yet'} {times(len(failures))}"
     return _sheet(title, [Span(where(run, failures[0].place))], incident, rows)
 
@@ -110,7 +112,7 @@ def _story(incident: Incident, run: Run) -> Iterator[Row]:
         ],
     )
     yield from (Row(("message", index), [f"  {text}"]) for index, text in enumerate(more))
-    for index, earlier in enumerate(incident.chain[: incident.chain.index(incident.cause)] if incident.cause else ()):
+    for index, earlier in enumerate(takewhile(lambda raised: raised is not incident.cause, incident.chain)):
         text = f"{earlier.short_name}: {earlier.message.strip().partition(chr(10))[0]}"
         yield Row(("earlier", index), [labelled("after", text)], place=incident.place._replace(line=earlier.line))
     if incident.cause and incident.title and incident.title != name_of(incident):

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 from rich.cells import cell_len, set_cell_size
 
 from ..text import printable
-from .sheet import Cell, Column, Line, Row, Span
+from .sheet import Cell, Column, Graph, Line, Row, Span
 
 GAP = 2
-_LEAST_STRETCH = 10
-_DRAWING_WIDTH = 14
+_LEAST_STRETCH = 19
+_DRAWING_WIDTH = 10
 _WIDEST_DRAWING = 44
 _MOST_CHARACTERS = 4000
-_WORDS = re.compile(r"\S+ *| +")
+_WORDS = re.compile(r"[^ ]+ *| +")
 
 
 def spans(cell: Cell, width: int = _DRAWING_WIDTH, most: int | None = _MOST_CHARACTERS) -> Line:
@@ -56,22 +57,34 @@ def wrap(cell: Cell, width: int) -> list[Line]:
     if width_of(line) <= width or width < 12:
         return [clip(line, width)]
     text = "".join(span.text for span in line)
-    hang = Span(" " * min(len(text) - len(text.lstrip(" ✗✓?·")), width // 3))
-    lines: list[Line] = [[]]
-    used = 0
-    for span in line:
-        for word in _WORDS.findall(span.text):
-            if used + cell_len(word.rstrip()) > width and cell_len(word) <= width - len(hang.text):
-                lines.append([hang])
-                used = len(hang.text)
-            while used + cell_len(word.rstrip()) > width:  # a path or a command, longer than a line
-                head = set_cell_size(word, max(0, width - used)).rstrip()
-                lines[-1].append(Span(head, span.tone))
-                lines.append([hang])
-                word, used = word[len(head) :], len(hang.text)
-            lines[-1].append(Span(set_cell_size(word, min(cell_len(word), width - used)), span.tone))
-            used += cell_len(lines[-1][-1].text)
-    return lines
+    hang = min(len(text) - len(text.lstrip(" ✗✓?·")), width // 3)
+    starts, used = [0], 0
+    for word in _WORDS.finditer(text):
+        needs = cell_len(word[0].rstrip(" "))
+        if used + needs > width >= hang + needs:
+            starts.append(word.start())
+            used = hang
+        if used + needs <= width:
+            used += cell_len(word[0])
+            continue
+        for position, character in enumerate(word[0], word.start()):  # a path or a command, longer than a line
+            if used + cell_len(character) > width and character != " ":
+                starts.append(position)
+                used = hang
+            used += cell_len(character)
+    ends = [start + len(text[start:end].rstrip(" ")) for start, end in pairwise([*starts, len(text)])]
+    return [
+        [Span(" " * (hang if start else 0)), *_part(line, start, end)] for start, end in zip(starts, ends, strict=True)
+    ]
+
+
+def _part(line: Line, start: int, end: int) -> Line:
+    offsets = accumulate((len(span.text) for span in line), initial=0)
+    cut = (
+        Span(span.text[max(0, start - at) : max(0, end - at)], span.tone)
+        for span, at in zip(line, offsets, strict=False)
+    )
+    return [span for span in cut if span.text]
 
 
 class Grid:
@@ -85,7 +98,7 @@ class Grid:
         content = [max((width_of(spans(row[index])) for row in cells), default=0) for index in range(len(columns))]
         wanted = {i: max(needs, cell_len(columns[i].title)) for i, needs in enumerate(content) if needs}
         least = {
-            i: min(needs, max(_LEAST_STRETCH, width // 4)) if columns[i].stretch else needs
+            i: min(needs, max(_LEAST_STRETCH, width // 6)) if columns[i].stretch else needs
             for i, needs in wanted.items()
         }
         for index in sorted(wanted, key=lambda i: -columns[i].drop):
@@ -97,18 +110,32 @@ class Grid:
         self._share({i: wanted[i] for i in stretchy})
         self._share({i: _WIDEST_DRAWING for i in stretchy if i in drawn})
         self._shrink(stretchy or list(least))
-        if text := [i for i in stretchy if i not in drawn]:
-            self._share({text[-1]: width})
+        if stretchy and not any(column.title for column in columns):  # a list, whose last column hugs the right
+            self._share({stretchy[-1]: width})
 
     def header(self) -> Line | None:
         if not any(self._columns[index].title for index in self._widths):
             return None
         return self._join([Span(column.title, "dim") for column in self._columns])
 
-    def lines(self, row: Row) -> list[Line]:
-        in_columns = len(row.cells) > 1
-        first = [self._join(row.cells)] if in_columns else self._across(row.cells[0])
-        return [*first, *(line for cell in row.under for line in self._across(cell))]
+    def lines(self, row: Row, graph_growth: int = 0) -> list[Line]:
+        lines = [self._join(row.cells)] if len(row.cells) > 1 else self._across(row.cells[0])
+        for cell in row.under:
+            if isinstance(cell, Graph):
+                lines += (
+                    clip(line, self._width) for line in cell.draw(self._width, max(1, cell.height + graph_growth))
+                )
+            else:
+                lines += self._across(cell)
+        return lines
+
+    def height(self, row: Row) -> int:
+        cells = [*row.cells[: len(row.cells) == 1], *row.under]
+        heights = (
+            c.height if isinstance(c, Graph) else 1 if callable(c) or not self._wraps else len(self._across(c))
+            for c in cells
+        )
+        return (len(row.cells) > 1) + sum(heights)
 
     def _across(self, cell: Cell) -> list[Line]:
         return wrap(cell, self._width) if self._wraps else [clip(spans(cell, self._width), self._width)]

@@ -7,8 +7,8 @@ from ..advice.oom import diagnose, held_by_others, non_pytorch, shortfall
 from ..job import Gpu
 from ..memory import MemoryReading, Oom
 from ..run import Run
-from ..units import counted, joined, on_ranks, size, times
-from .bars import Part, stacked
+from ..units import counted, joined, listed, on_ranks, size, times
+from .bars import Part, legend, stacked
 from .incident import incident_sheet
 from .phrases import FATES, at_frame, glyph, labelled, nothing, of_rank, where, worst
 from .sheet import Cell, Line, Row, Sheet, Span, ViewOptions
@@ -22,13 +22,13 @@ _MOST_ROWS = 100
 def memory_pane(run: Run, options: ViewOptions) -> Sheet:
     ooms, readings = of_rank(run.ooms, options), of_rank(run.readings, options)
     sampled = list(job_timeline(run.job, options)) if run.job else []
-    rows = [*_oom_rows(run, ooms), *sampled, *_reading_rows(run, readings)]
+    rows = [*_oom_rows(run, ooms, brief=bool(sampled) and not options.roomy), *sampled, *_reading_rows(run, readings)]
     local: Sequence[Gpu] | str | None = None if run.job else options.local_gpus
     no_gpu = f"this machine: {local}" if isinstance(local, str) else ""
     if not rows and (local is None or isinstance(local, str)):
         return nothing(TITLE, *_why_nothing(run), *[no_gpu] * bool(no_gpu))
     if local and not isinstance(local, str):
-        rows = [*(rows or [Row("none", [Span(_why_nothing(run)[0], "dim")])]), *local_timeline(local, options)]
+        rows = [*(rows or [Row("none", [Span(_why_nothing(run)[0], "dim")])]), *local_timeline(local)]
     fatal = any(oom.fatal for oom in ooms)
     summary = [Span(counted(len(ooms), "OOM"), "bad" if fatal else "plain")] if ooms else []
     return Sheet(TITLE, summary, rows=rows, footer=no_gpu, wraps=True)
@@ -37,16 +37,16 @@ def memory_pane(run: Run, options: ViewOptions) -> Sheet:
 def _why_nothing(run: Run) -> tuple[str, str]:
     if run.job:
         return "no GPU figures for this job", run.job.gpus_unavailable or "no NVIDIA GPU is visible to it"
-    return "no figures in this log", "a log has them only at an OOM; inductop run records a timeline"
+    return "no figures in this log", "inductop run records a timeline"
 
 
-def _oom_rows(run: Run, ooms: list[Oom]) -> Iterator[Row]:
+def _oom_rows(run: Run, ooms: list[Oom], *, brief: bool) -> Iterator[Row]:
     groups: dict[tuple[object, ...], list[Oom]] = {}
     for oom in ooms:
         groups.setdefault((oom.backend, oom.requested, oom.fatal), []).append(oom)
     for position, (key, group) in enumerate(sorted(groups.items(), key=lambda item: not item[0][2])[:_MOST_ROWS]):
         oom = group[0]
-        details = [*_diagnosis(oom, run), *breakdown(oom)] if position == 0 else _diagnosis(oom, run)[:1]
+        details = [*_diagnosis(oom, run), *breakdown(oom)] if position == 0 and not brief else _diagnosis(oom, run)[:1]
         advice = diagnose(oom, run)
         yield Row(
             key,
@@ -89,7 +89,11 @@ def _diagnosis(oom: Oom, run: Run) -> list[Cell]:
     if not (found := diagnose(oom, run)):
         return [Span("  too few figures to name a cause", "dim")]
     cause = [Span("  likely "), Span(found.cause, "strong"), Span(f": {found.evidence}")]
-    return [cause, labelled("  try", found.advice, "accent"), *([Span(f"  {found.note}", "dim")] if found.note else [])]
+    return [
+        cause,
+        labelled("  next", found.advice, "accent"),
+        *([Span(f"  {found.note}", "dim")] if found.note else []),
+    ]
 
 
 def breakdown(oom: Oom) -> list[Cell]:
@@ -106,14 +110,11 @@ def breakdown(oom: Oom) -> list[Cell]:
     if unexplained > oom.total / 200:
         parts["unexplained"] = Part(unexplained, "╌", "dim")
     parts["free"] = Part(oom.free, "·", "dim")
-    legend = [Span("  ")]
-    for name, part in parts.items():
-        if part.amount or name == "free":
-            legend += [Span(part.glyph, part.tone), Span(f"\xa0{name}\xa0{part.amount / 2**30:,.2f}  ")]
+    key = legend({name: part for name, part in parts.items() if part.amount or name == "free"})
     bar = stacked(list(parts.values()))
     return [
         lambda width: [Span("  "), *bar(min(width - 2, 100))],
-        [*legend, Span(f"of\xa0{oom.total / 2**30:,.2f}\xa0GiB", "dim")],
+        [Span("  "), *key, Span(f"of\xa0{oom.total / 2**30:,.2f}\xa0GiB", "dim")],
     ]
 
 
@@ -121,7 +122,8 @@ def oom_sheet(group: Sequence[Oom], run: Run, _: ViewOptions) -> Sheet:
     rows: list[Row] = []
     for index, oom in enumerate(group[:_MOST_ROWS]):
         frame = oom.incident.user_frame if oom.incident else None
-        facts: list[Cell] = [labelled(f"  pid {pid} holds", size(held)) for pid, held in oom.others[:16]]
+        held = listed((f"{size(amount)} (pid {pid})" for pid, amount in sorted(oom.others, key=lambda p: -p[1])), 6)
+        facts: list[Cell] = [labelled("  processes", held)] if held else []
         for name, amount in (
             ("private pools (cudagraphs), within tensors:", oom.private_pools),
             ("allowed:", oom.allowed),

@@ -29,8 +29,7 @@ def of_rank(events: list[Event], options: ViewOptions) -> list[Event]:
 
 
 def worst(fates: Iterable[Fate]) -> Fate:
-    present = set(fates)
-    return next((fate for fate in FATES if fate in present), "harmless")
+    return min(fates, key=list(FATES).index)
 
 
 def glyph(fate: Fate) -> Span:

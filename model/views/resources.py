@@ -21,11 +21,12 @@ _UNITS = {"shared memory": " B", "tensor memory": " columns", "threads": " threa
 _COLUMNS = (
     Column(""),
     Column("needs", right=True),
-    Column("", stretch=True, drop=3),
-    Column("× limit", right=True, drop=2),
+    Column("", stretch=True, drop=2),
+    Column("× limit", right=True, drop=3),
     Column("", right=True),
     Column("blocks", stretch=True),
     Column("would fit", drop=1),
+    Column("", right=True, drop=4),
 )
 _MOST_COMPARED = 200
 
@@ -35,7 +36,7 @@ Key = tuple[str, int, int, bool]
 def resources_pane(run: Run, options: ViewOptions) -> Sheet:
     errors = of_rank(run.resource_errors, options)
     if not errors:
-        return nothing(TITLE, "none seen", "a kernel config that exceeds shared memory or threads would show here")
+        return nothing(TITLE, "none seen", "configs over an on-chip limit would show here")
     groups: dict[Key, list[ResourceError]] = {}
     for error in errors:
         groups.setdefault(
@@ -61,7 +62,7 @@ def resources_pane(run: Run, options: ViewOptions) -> Sheet:
         _COLUMNS,
         LazyRows(keys, lambda key: _row(key, groups[key], most, capability)),
         footer=joined(
-            f"on-chip limit {listed(f'{limit:,} B' for limit in limits)}, not GPU memory" if limits else None, chip
+            f"limit {listed(f'{limit:,} B' for limit in limits)}" if limits else None, chip, "on-chip, not GPU memory"
         ),
         noun="sizes",
         sorts=2,
@@ -84,7 +85,8 @@ def _row(key: Key, errors: list[ResourceError], most: float, capability: int | N
         else counted(len(shapes), "config")
         if shapes
         else Span("config not logged", "dim"),
-        [Span(advice.change), Span(f" {advice.nearest.required:>7,} B", "dim")] if advice and advice.nearest else "",
+        advice.change if advice else "",
+        Span(f"{advice.nearest.required:,} B" if advice and advice.nearest else "", "dim"),
     ]
     copy = _to_paste(named[0], advice) if named else None
     return Row(key, cells, place=errors[0].place, open=partial(resource_sheet, key), copy=copy, problem=fatal)
@@ -146,7 +148,8 @@ def _outcome(error: ResourceError) -> str:
     if error.incident:
         return "the kernel could not be launched"
     if table and table.winner:
-        return f"this choice was skipped; {table.op}({table.shapes}) chose {table.winner.name}, {micros(table.winner.ms)} µs"
+        winner = f"{table.winner.name}, {micros(table.winner.ms)} µs"
+        return f"this choice was skipped; the next table, {table.op}({table.shapes}), chose {winner}"
     if tuning:
         return f"this config was skipped; {tuning.kernel} chose {blocks(tuning.config)}"
     return "this choice was skipped, and no table followed"
@@ -157,7 +160,7 @@ def _explanation(error: ResourceError, advice: Fit | None) -> Sequence[Cell]:
         return [Span("  the log does not name the config", "dim")]
     lines: list[Cell] = [labelled("  config   ", _label(error))]
     if advice:
-        lines.append([*labelled("  needs    ", advice.arithmetic), Span("  ✓ matches the log", "good")])
+        lines.append([*labelled("  needs    ", advice.arithmetic), Span("  ✓\xa0as\xa0logged", "good")])
         if advice.nearest:
             lines.append(labelled("  would fit", f"{advice.change} ({advice.nearest.required:,} B)", "strong"))
     elif error.resource == "shared memory":

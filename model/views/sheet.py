@@ -23,6 +23,14 @@ Cell = str | Span | Line | Drawing
 
 
 @dataclass(frozen=True, slots=True)
+class Graph:
+    """It gives up or takes lines to fit its pane, since a graph with its foot cut off would mislead."""
+
+    draw: Callable[[int, int], list[Line]]  # to a width and a height
+    height: int
+
+
+@dataclass(frozen=True, slots=True)
 class Column:
     title: str
     right: bool = False
@@ -49,7 +57,7 @@ class ViewOptions:
 class Row:
     key: object  # stable while the log grows, so that the cursor keeps its row; LazyRows has its own
     cells: Sequence[Cell]  # one for each column, or a single cell that spans them all
-    under: Sequence[Cell] = ()  # further lines of the same row
+    under: Sequence[Cell | Graph] = ()  # further lines of the same row
     place: Place | None = None  # where `l` opens the log
     open: "View | None" = None  # where Enter leads; without one, to the log
     copy: str | None = None  # what `y` copies

@@ -157,15 +157,11 @@ def _incident_row(run: Run, incidents: list[Incident]) -> Row:
     echo = first.echo and fate == "fatal" and any(i.fate == "fatal" and not i.echo for i in run.incidents[:1000])
     name = Span(name_of(first), "dim" if echo else FATES[fate][2])
     count = sum(incident.repeats for incident in incidents)
-    line = _cause_line(
-        Span("↳", "dim") if echo else glyph(fate), count, name, gist(first), where(run, first.cause_place)
-    )
-    about = joined(
-        "a consequence" if echo else None,
-        on_ranks(i.place.rank for i in incidents),
-        frame and f"your last frame: {at_frame(frame)}",
-    )
-    under = [Span(f"    {about}", "dim")] if about and fate == "fatal" else []
+    ranks = on_ranks(incident.place.rank for incident in incidents)
+    right = joined("a consequence" if echo else None, ranks, where(run, first.cause_place))
+    line = _cause_line(Span("↳", "dim") if echo else glyph(fate), count, name, gist(first), right)
+    yours = frame and fate == "fatal" and not echo
+    under = [Span(f"    {at_frame(frame)}  {frame.code}", "dim")] if frame and yours else []
     return Row(
         None,
         [line],

@@ -9,9 +9,9 @@ from ..advice.growth import growth
 from ..advice.oom import LEAK_ADVICE
 from ..job import Allocator, Gpu, Job
 from ..units import duration, joined, on_ranks, size
-from .bars import Part, graph
+from .bars import Part, graph, legend
 from .phrases import labelled
-from .sheet import Cell, Line, Row, Span, Tone, ViewOptions
+from .sheet import Cell, Graph, Line, Row, Span, Tone, ViewOptions
 
 _MARKS: dict[str, tuple[str, Tone]] = {
     "test": ("·", "dim"),
@@ -31,19 +31,17 @@ class Timed(Protocol):
 Sample = TypeVar("Sample", bound=Timed)
 
 
-def local_timeline(gpus: Sequence[Gpu], options: ViewOptions) -> Iterator[Row]:
+def local_timeline(gpus: Sequence[Gpu]) -> Iterator[Row]:
     yield Row("local", [lambda width: [Span("── this machine, now ".ljust(width, "─"), "dim")]])
     for gpu in gpus:
         used = [sample.used for sample in gpu.samples]
 
         def columns(width: int, used: list[int | None] = used) -> list[list[Part]]:
             recent = [[Part(amount, "█", "series1")] if amount else [] for amount in used[-width:]]
-            return [[] for _ in range(width - len(recent))] + recent
+            return [list[Part]()] * (width - len(recent)) + recent
 
         yield Row(
-            gpu.uuid,
-            [_title(gpu, "")],
-            graph(columns, gpu.total, _height(len(gpus), options), _axis(gpu)) if gpu.total else (),
+            gpu.uuid, [_title(gpu, False)], [graph(columns, gpu.total, _top(gpu), _height(gpus))] if gpu.total else ()
         )
 
 
@@ -51,19 +49,19 @@ def job_timeline(job: Job, options: ViewOptions) -> Iterator[Row]:
     if job.ending is None and (found := growth(job)):
         left = f": full in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
         warning = Span(f"? {found.label} grows by {size(found.bytes_per_s)} a second{left}", "warn")
-        yield Row("growth", [warning], [labelled("  try", LEAK_ADVICE, "accent")], copy=LEAK_ADVICE)
+        yield Row("growth", [warning], [labelled("  next", LEAK_ADVICE, "accent")], copy=LEAK_ADVICE)
     allocators = [a for a in job.allocators if a.samples and options.rank in (None, a.rank)]
     in_use = [gpu for gpu in job.gpus if gpu.samples and any(a.gpu_uuid == gpu.uuid for a in allocators)]
     gpus = in_use or [gpu for gpu in job.gpus if gpu.samples]
     for gpu in gpus:
         mine = [allocator for allocator in allocators if allocator.gpu_uuid == gpu.uuid]
-        under: list[Cell] = []
+        under: list[Cell | Graph] = []
         if gpu.total:
-            span, labels = (job.started, max(gpu.samples[-1].time, job.started + 1)), _axis(gpu)
-            under += graph(partial(_columns, gpu, mine, span), gpu.total, _height(len(gpus), options), labels)
-            under += [partial(_marks, job, span, len(labels[0]) + 2)] if gpu is gpus[-1] else []
+            span = job.started, max(gpu.samples[-1].time, job.started + 1)
+            under.append(graph(partial(_columns, gpu, mine, span), gpu.total, _top(gpu), _height(gpus)))
+            under += [partial(_marks, job, span, len(_top(gpu)) + 2)] if gpu is gpus[-1] else []
         under += [_legend(gpu, mine, job.ending is not None)] if len(gpus) <= 2 or options.roomy else []
-        yield Row(gpu.uuid, [_title(gpu, " at the end" * (job.ending is not None))], under)
+        yield Row(gpu.uuid, [_title(gpu, job.ending is not None)], under)
     placed = {gpu.uuid for gpu in gpus}
     for allocator in [a for a in allocators if options.roomy or a.gpu_uuid not in placed][-_MOST_ALLOCATORS:]:
         last = allocator.samples[-1]
@@ -74,18 +72,19 @@ def job_timeline(job: Job, options: ViewOptions) -> Iterator[Row]:
         yield Row("marks", [Span("marks: c compile · t tuning · dot test · ✗ out of memory", "dim")])
 
 
-def _height(gpus: int, options: ViewOptions) -> int:
-    return max(2, 14 // gpus) if options.roomy else max(1, 4 // gpus)
+def _height(gpus: Sequence[Gpu]) -> int:
+    return max(1, 5 // len(gpus))
 
 
-def _axis(gpu: Gpu) -> tuple[str, str]:
-    return f"{(gpu.total or 0) / 2**30:.0f} GiB", "0"
+def _top(gpu: Gpu) -> str:
+    return f"{(gpu.total or 0) / 2**30:.0f} GiB"
 
 
-def _title(gpu: Gpu, when: str) -> Line:
+def _title(gpu: Gpu, ended: bool) -> Line:
     last = gpu.samples[-1] if gpu.samples else None
-    busy = f"{last.busy_percent}% busy" if last and last.busy_percent is not None and not when else None
-    use = f"{size(last.used if last else None)} of {size(gpu.total)}{when}"
+    busy = f"{last.busy_percent}% busy" if last and last.busy_percent is not None and not ended else None
+    used = max((s.used for s in gpu.samples if s.used is not None), default=None) if ended else last and last.used
+    use = f"{'at most ' * ended}{size(used)} of {size(gpu.total)}"
     return [
         Span(f"GPU {gpu.index} ", "strong"),
         Span(use),
@@ -143,21 +142,16 @@ def _marks(job: Job, span: tuple[float, float], indent: int, width: int) -> Line
 
 def _legend(gpu: Gpu, allocators: Sequence[Allocator], ended: bool) -> Line:
     allocated, reserved, own, used = _levels(gpu, allocators, gpu.samples[-1].time)
-    entries: list[tuple[str, Tone, str, int]] = []
+    parts: dict[str, Part] = {}
     if allocators:
-        entries += [("█", "series1", "tensors", allocated), ("▓", "series2", "cached", reserved - allocated)]
+        parts = {"tensors": Part(allocated, "█", "series1"), "cached": Part(reserved - allocated, "▓", "series2")}
     if own is None and not ended:  # a container hides which processes are the job's
-        entries.append(("░", "dim", "rest, owner unknown", used - reserved))
+        parts["rest, owner unknown"] = Part(used - reserved, "░", "dim")
     else:
-        entries += [
-            ("▒", "series3", "rest of job" if allocators else "job", (own or 0) - reserved),
-            ("░", "dim", "others", used - (own or 0)),
-        ]
-    line: Line = []
-    for mark, tone, name, amount in entries:
-        line += [
-            Span(mark, tone),
-            Span(f" {name}{'' if ended else f' {amount / 2**30:.2f}'}".replace(" ", "\xa0") + "  "),
-        ]
+        parts["rest of job" if allocators else "job"] = Part((own or 0) - reserved, "▒", "series3")
+        parts["others"] = Part(used - (own or 0), "░", "dim")
     peak = max((allocator.samples[-1].peak for allocator in allocators), default=None)
-    return [*line, Span(f"peak tensors {size(peak)}".replace(" ", "\xa0") if peak else "", "dim")]
+    return [
+        *legend(parts, amounts=not ended),
+        Span(f"peak tensors {size(peak)}".replace(" ", "\xa0") if peak else "", "dim"),
+    ]
