@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .place import Place
@@ -38,7 +39,12 @@ class Frame(NamedTuple):
 
     @property
     def in_library(self) -> bool:
-        return bool(_LIBRARY.search(self.path.replace("\\", "/")))
+        return _is_library(self.path)
+
+
+@lru_cache(maxsize=4096)
+def _is_library(path: str) -> bool:
+    return bool(_LIBRARY.search(path.replace("\\", "/")))
 
 
 class Raised(NamedTuple):

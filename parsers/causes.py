@@ -22,6 +22,7 @@ _ECHO = re.compile(
     r"|Socket Timeout|RendezvousConnectionError|SignalException|DataLoader worker \(pid\(s\)|CalledProcessError"
     r"|WorkerProc initialization failed|ProcessExitedException: process \d+ terminated with exit code"
 )
+_ECHO_REACH = 400
 POISON = re.compile(
     r"an illegal memory access was|device-side assert triggered|(?:error|\]): misaligned address"
     r"|unspecified launch failure|an illegal instruction was"
@@ -44,12 +45,21 @@ def is_wrapper(raised: Raised) -> bool:
     return bool(_WRAPPERS.search(raised.name))
 
 
+def extend_message(incident: Incident, position: int, text: str) -> None:
+    shorter = incident.chain[position]
+    incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{text[:1000]}")
+    if POISON.search(text) or (len(shorter.message) < _ECHO_REACH and _ECHO.search(text[:_ECHO_REACH])):
+        choose_cause(incident)
+    elif incident.cause is shorter:
+        incident.cause = incident.chain[position]
+
+
 def choose_cause(incident: Incident) -> None:
     """Python ends a chain with the exception that mattered, unless that one only wraps or echoes another."""
     chain = incident.chain
     telling = [raised for raised in chain if not is_wrapper(raised)] or chain
     poisoned = next((raised for raised in telling if POISON.search(raised.message)), None)
-    own = [raised for raised in telling if not _ECHO.search(f"{raised.name}: {raised.message[:400]}")]
+    own = [raised for raised in telling if not _ECHO.search(f"{raised.name}: {raised.message[:_ECHO_REACH]}")]
     cause = poisoned or (own or telling)[-1]
     incident.cause = cause
     incident.poison = poisoned is not None

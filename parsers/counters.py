@@ -7,23 +7,21 @@ from collections.abc import Callable
 from ..model.compiles import CacheUse
 from ..model.place import Place
 from .context import Context
+from .line import count_lines
 
-_CACHES = {
-    "FX graph": re.compile(rb"'fxgraph_cache_(hit|miss|bypass)', (\d{1,9})\)"),
-    "AOTAutograd": re.compile(rb"'autograd_cache_(hit|miss|bypass)', (\d{1,9})\)"),
-}
+_CACHES = {b"fxgraph": "FX graph", b"autograd": "AOTAutograd"}
+_CACHE_COUNTER = re.compile(rb"'(fxgraph|autograd)_cache_(hit|miss|bypass)', (\d{1,9})\)")
 _LATER_COMPILE = re.compile(rb"\.py:\d+\] \[(\d{1,6})/([1-9]\d{0,5})(?:_\d+)?\]")
 
 
 def _count_cache_use(context: Context, buffer: bytes, start: int, first: int) -> None:
     """PyTorch's own suites print their cache counters after every test."""
     caches = context.run.health.caches
-    for name, pattern in _CACHES.items():
-        if earliest := pattern.search(buffer, start):
-            if name not in caches:
-                caches[name] = CacheUse(Place(context.source, first + buffer.count(b"\n", start, earliest.start())))
-            for (outcome, amount), times in Counter(pattern.findall(buffer, earliest.start())).items():
-                caches[name].outcomes[outcome.decode()] += int(amount) * times
+    for (cache, outcome, amount), times in Counter(_CACHE_COUNTER.findall(buffer, start)).items():
+        if (name := _CACHES[cache]) not in caches:
+            earliest = next(found for found in _CACHE_COUNTER.finditer(buffer, start) if found[1] == cache)
+            caches[name] = CacheUse(Place(context.source, first + count_lines(buffer, start, earliest.start())))
+        caches[name].outcomes[outcome.decode()] += int(amount) * times
 
 
 def _count_compiles(context: Context, buffer: bytes, start: int, first: int) -> None:
@@ -32,7 +30,7 @@ def _count_compiles(context: Context, buffer: bytes, start: int, first: int) -> 
     for found in _LATER_COMPILE.finditer(buffer, start):
         frame, compiles = int(found[1]), int(found[2]) + 1
         if frame not in counts or compiles > counts[frame][0]:
-            first += buffer.count(b"\n", start, found.start())
+            first += count_lines(buffer, start, found.start())
             start = found.start()
             counts[frame] = compiles, Place(context.source, first)
 

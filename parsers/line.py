@@ -62,7 +62,7 @@ class Line:
         if not found or (run := found[2]).endswith((b"|\n", b"\\n\n")) or b"\r" in run:
             return ""
         self.end = found.end()
-        self.last_number += run.count(b"\n")
+        self.last_number += count_lines(run, 0, len(run))
         text = run.decode(errors="replace")
         return text[len(lead) :].replace("\n" + lead, "\n") if lead else text
 

@@ -4,7 +4,7 @@ import re
 
 from ..model.incidents import Frame, Incident, Raised
 from ..model.suites import Failure, Outcome
-from .causes import choose_cause, is_wrapper, read_exception
+from .causes import choose_cause, extend_message, is_wrapper, read_exception
 from .context import Block, Context, Family, at, spellings
 from .line import Line
 from .margin import is_prefix
@@ -98,9 +98,7 @@ class _Report(Block):
         elif is_wrapper(chain[self._position]) and (inner := read_exception(text, line.number, frames)):
             chain[self._position : self._position] = reversed(inner)
         elif self._message_lines <= _MOST_MESSAGE_LINES:
-            chain[self._position] = chain[self._position]._replace(
-                message=f"{chain[self._position].message}\n{text[:1000]}"
-            )
+            extend_message(incident, self._position, text)
         choose_cause(incident)
         # An assertion's explanation quotes values, which may hold any text.
         line.incident = incident

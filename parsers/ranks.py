@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from ..model.place import Place
 from ..model.run import RankOutput, Run
-from .line import decode
+from .line import count_lines, decode
 from .streams import Tag, TagKind
 
 # The pattern before the number and after it.
@@ -76,7 +76,7 @@ class RankCensus:
         self._busy[kind] = dict(steady[:_MOST_BUSY])
         number, counted_to = last + 1, len(buffer)
         for position, digits in sorted(((position, digits) for digits, (position, _) in found.items()), reverse=True):
-            number -= buffer.count(b"\n", position, counted_to)
+            number -= count_lines(buffer, position, counted_to)
             counted_to = position
             raw = buffer[buffer.rfind(b"\n", 0, position) + 1 : buffer.index(b"\n", position)]
             self._note(kind, int(digits), number, decode(raw))

@@ -65,7 +65,7 @@ class Streams:
 
     def of(self, text: str) -> Stream:
         stream = self.root
-        if leading := _LEADING_TAG.match(text):
+        if (text[:1] in " [0123456789" or "|" in text) and (leading := _LEADING_TAG.match(text)):
             number = leading["label"] or leading["mpich"] or leading["role"]
             stream = self._child(stream, leading["tag"].strip(), Tag("label", int(number)) if number else None)
         if self.tagged:

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from ..model.incidents import Fate, Incident, Raised
-from .causes import choose_cause, is_wrapper, read_exception
+from .causes import choose_cause, extend_message, is_wrapper, read_exception
 from .context import Block, Context, Family, at
 from .line import Line
 from .margin import EVERY_LINE, is_prefix, is_quoted, margin_of, torch_record
@@ -161,8 +161,7 @@ class Traceback(Block):
             return self._end()
         gap = max(0, (self._indent or 0) - 2)
         shown = rest[gap:] if rest[:gap].isspace() else rest.lstrip() if self._margin.pattern else rest
-        incident.chain[self._position] = raised._replace(message=f"{raised.message}\n{shown[:1000]}")
-        choose_cause(incident)
+        extend_message(incident, self._position, shown)
         if _SPANS_PARAGRAPHS.search(raised.name) or is_wrapper(raised):
             line.incident = incident
         return False
