@@ -42,7 +42,8 @@ def pager(bench: Bench) -> Iterator[Row]:
         for kind, text, shows in [("rare", LAST_LINE[4:13], " 1 of 1 "), ("common", "loss", r"loss [\d,]+ of [\d,]+ ")]:
             yield Row(f"Search {name} for {kind} text and count it", _answer(terminal, "/", f"{text}\r", shows), "s", 1)
         yield Row(f"Filter {name}", _answer(terminal, "&", "AUTOTUNE mm\r", f" {log.tables:,} matches"), "s", 1)
-        _answer(terminal, "&", "\x15\r", lambda text: "&AUTOTUNE" not in text)
+        _answer(terminal, "&", "\x7f", lambda text: "&AUTOTUNE" not in text)
+        terminal.press("\r")
         delays: list[float] = []
         for attempt in range(5):
             _answer(terminal, "/", f"absent {attempt}\r", lambda text: "follow" in text.splitlines()[-1])

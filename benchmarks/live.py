@@ -43,8 +43,9 @@ def idle(bench: Bench) -> Iterator[Row]:
                 viewer: stack.enter_context(bench.screen("sh", "-c", script, program, log.path))
                 for viewer, program in bench.viewers.items()
             }
-            screens["inductop"].wait(log.analysed)
-            time.sleep(3)
+            for viewer, screen in screens.items():
+                screen.wait(loaded(viewer, log))
+                screen.rest(1)
             started, before = time.monotonic(), {viewer: screen.cpu_seconds() for viewer, screen in screens.items()}
             time.sleep(bench.scaled(8, least=3))
             spent = {viewer: screen.cpu_seconds() - before[viewer] for viewer, screen in screens.items()}

@@ -12,7 +12,7 @@ from .inputs import Inputs
 if TYPE_CHECKING:
     from .watcher import Watcher
 
-POLL_S = 0.5
+POLL_S = 1.0
 _FLOODED_POLL_S = 0.04
 
 
@@ -94,11 +94,11 @@ class Alarm:
         return feeds
 
     def _poll_in(self) -> float:
-        interval = min(_FLOODED_POLL_S, POLL_S) if self._muted else POLL_S
-        return self._polls.remaining(interval, 10 if self._busy or self._muted else 200)
+        interval = min(_FLOODED_POLL_S, POLL_S) if self._muted else POLL_S / 4 if self._busy else POLL_S
+        return self._polls.remaining(interval, 25 if self._busy or self._muted else 200)
 
     def _search_in(self) -> float:
-        return self._searches.remaining(0.02, 10) if self._new_name else self._searches.remaining(2 * POLL_S, 200)
+        return self._searches.remaining(0.02, 10) if self._new_name else self._searches.remaining(POLL_S, 200)
 
     def _cover(self, inputs: Inputs, records: str | None) -> None:
         self._cover_due = False

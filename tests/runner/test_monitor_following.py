@@ -26,7 +26,7 @@ def mechanism(request, monkeypatch):
     """Each of the two must do the whole job: a shared file system sends no events."""
     if request.param == "poll":
         monkeypatch.setattr(watcher, "MAX_FOLDERS", 0)
-    monkeypatch.setattr(alarm, "POLL_S", 0.01 if request.param == "poll" else 0.5)
+        monkeypatch.setattr(alarm, "POLL_S", 0.01)
     return request.param
 
 
