@@ -71,6 +71,7 @@ class Incident:
     frames: tuple[Frame, ...] = ()  # the stack to show with the cause; also there when the traceback is cut off
     echo: bool = False  # by its wording a consequence: a lost peer, a launcher's summary, a dead CUDA context
     poison: bool = False  # it kills the CUDA context
+    after_poison: bool = False  # an earlier one had
     caught: bool = False  # a handler printed it, so the process outlived the exception
     blames: int | None = None  # the rank that a launcher names as the first to fail
     evidence: list[tuple[int, str]] = field(default_factory=list[tuple[int, str]])  # related lines: number, text

@@ -27,6 +27,7 @@ POISON = re.compile(
     r"an illegal memory access was|device-side assert triggered|(?:error|\]): misaligned address"
     r"|unspecified launch failure|an illegal instruction was"
 )
+_GPU_ERROR = re.compile(r"(?:CUDA|HIP)(?: driver)? [Ee]rror|Triton Error \[|CU[A-Z]+_STATUS_|cuDNN error")
 _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
 
 
@@ -63,7 +64,7 @@ def choose_cause(incident: Incident) -> None:
     cause = poisoned or (own or telling)[-1]
     incident.cause = cause
     incident.poison = poisoned is not None
-    incident.echo = not own
+    incident.echo = not own or (incident.after_poison and bool(_GPU_ERROR.search(cause.message)))
     has_user_frame = (r.frames for r in (cause, *reversed(chain)) if any(not f.in_library for f in r.frames))
     incident.frames = next(has_user_frame, cause.frames)
     if cause.short_name == "ChildFailedError":

@@ -56,7 +56,7 @@ class Marks(Family):
 
     @at(
         *spellings([*".sEF"], ["AUTOTUNE ", "Autotune C", "frames [", "stats [", "inductor [", "Traceback ("]),
-        *spellings([".E", ".W", ".I"], ["0", "1"]),
+        *spellings([".E", ".W", ".I", "EE", "FE"], ["0", "1"]),
         *spellings("..", [*"sEFx"]),
         "....",
         "F..",

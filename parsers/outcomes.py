@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 from ..model.incidents import Incident
 from ..model.run import Run
@@ -41,6 +42,7 @@ class Outcomes:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._pending: dict[Stream, list[_Pending]] = {}
+        self._latest: dict[Stream, Incident] = {}
         self.watch_until = 0  # lines up to this number go to read()
         self.epoch = 0  # grows with progress: equal messages in one epoch are one event
         self.turn = 0  # grows as each test ends
@@ -49,6 +51,12 @@ class Outcomes:
     def add(self, incident: Incident, line: Line, *, final: bool = False) -> None:
         """Record an incident, and wait for its outcome if that is still open."""
         self._run.keep_incident(incident)
+        streams = (line.stream, line.stream.parent, *islice(line.stream.children.values(), 1))
+        earlier = (self._latest[stream] for stream in streams if stream in self._latest)
+        incident.after_poison = any(
+            old.after_poison or (old.poison and old.fate in ("fatal", "test")) for old in earlier
+        )
+        self._latest[line.stream] = incident
         if incident.fate in ("fatal", "unknown"):
             self._pending.setdefault(line.stream, []).append(_Pending(incident, final))
             if not final:
@@ -116,6 +124,10 @@ class Outcomes:
             self.progress(stream)
         else:
             self.watch_until = 0
+
+    def new_process(self) -> None:
+        """A suite is over, and its CUDA context with it."""
+        self._latest.clear()
 
     def _drop_settled(self, stream: Stream) -> None:
         self._pending[stream] = [p for p in self._pending[stream] if p.incident.fate in ("fatal", "unknown")]

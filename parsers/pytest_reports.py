@@ -28,7 +28,7 @@ _CAPTURED = re.compile(r"-+ Captured (\w+) \w+ -+$")
 _LOCATION = re.compile(r"(\S[^:]{0,1000}|[A-Z]:[^:]{1,1000}):(\d{1,9}):(?: in (\S+)| [\w.]+)?$")
 _DEFINITION = re.compile(r">? *(?:async )?def (\w+)\(")
 _SUMMARY_LINE = re.compile(r"(FAILED|ERROR|SUBFAILED)(?:[(\[].*?[)\]])?(?: \[[\d.]+s\])? (?=\S+\.py)")
-_CRASHED_WORKER = re.compile(r"worker '\w+' crashed while running")
+_CRASHED_WORKER = re.compile(r"worker '\w+' crashed while running '(.+)'")
 _RULE = re.compile(r"={3,} .* =+$|!{3,} |_+ (?!_).* _+$|-+ Captured ")
 
 _MOST_MESSAGE_LINES = 60
@@ -59,7 +59,10 @@ class _Report(Block):
             return True
         if body == "E" or body.startswith("E "):
             return self._read_exception(line, self._failure, body[1:].strip())
-        if _CRASHED_WORKER.match(body):
+        if crashed := _CRASHED_WORKER.match(body):
+            self._failure = self._context.shared(PytestReports).name_crashed_test(
+                self._session, self._failure, crashed[1]
+            )
             return self._read_exception(line, self._failure, f"WorkerCrash: {body}")
         self._read_source(body)
         return True
@@ -153,6 +156,15 @@ class PytestReports(Family):
             failure = self._suites.begin_report(session, title, named)
         self.context.open(line.stream, _Report(self.context, session, failure), line)
         return True
+
+    def name_crashed_test(self, session: Session, headed: Failure, test_id: str) -> Failure:
+        """The report of a worker that crashed is headed by the test's file alone."""
+        if not (node := find_node_id(test_id)):
+            return headed
+        session.suite.failures[:] = [failure for failure in session.suite.failures if failure is not headed]
+        return self._suites.begin_report(
+            session, node.title, Failure(headed.place, name_in(node.title), test_id, "failed")
+        )
 
     def _summary_line(self, session: Session, line: Line, body: str) -> bool:
         """It repeats a report, cut to the terminal's width, but it alone gives the whole node id."""

@@ -167,18 +167,19 @@ class Pytests(Family):
         return True
 
     def peek(self, line: Line | None) -> bool:
-        if line is None or not (session := self._running(line)):
+        if line is None or self._suites.is_reporting(line.stream):
             return False
-        if node := find_node_id(line.text):
+        session, percent = self._running(line), bool(_PERCENT.search(line.text[-200:]))
+        if session and (node := find_node_id(line.text)):
             found = _XDIST.search(node.lead) or _VERDICT.match(node.rest)
             outcome = VERDICTS[found[1]] if found else None
             self._suites.show_unfinished(line, session, [outcome] if outcome else [], None if found else node.text)
             return not node.rest or bool(found)
-        if session.suite.current and (found := _VERDICT.match(session.margin.body(line.text))):
+        if session and session.suite.current and (found := _VERDICT.match(session.margin.body(line.text))):
             outcome = VERDICTS[found[1]]
             self._suites.show_unfinished(line, session, [outcome] if outcome else [])
             return True
-        if session.phase == "marks" and (progress := _progress(line.text, bool(_PERCENT.search(line.text[-200:])))):
+        if (session.phase == "marks" if session else percent) and (progress := _progress(line.text, percent)):
             self._suites.show_unfinished(line, session, outcomes_of(progress[1], "pytest"))
             return True
         return False

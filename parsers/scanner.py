@@ -49,6 +49,7 @@ class Scanner:
         self._context = Context(run, source)
         self._intake = Intake()
         self._previous = b"\n"
+        self._is_trace = False
         self._choose(CONSOLE_FAMILIES)
 
     def feed(self, data: bytes) -> None:
@@ -98,6 +99,7 @@ class Scanner:
         if not lines:
             return
         if self._source.lines == 0 and is_trace(lines):
+            self._is_trace = True
             self._context.watches.clear()
             self._choose((Trace,))
         buffer, start, first = self._previous + lines, len(self._previous), self._source.lines + 1
@@ -105,11 +107,11 @@ class Scanner:
 
         hits = self._plan.search.find(buffer)
         first_flag = len(self._handlers)
-        flags = {_FLAGS[number - first_flag] for _, number in hits if number >= first_flag}
-        if flags:
-            hits = [hit for hit in hits if hit[1] < first_flag]
+        # A trace's payloads may hold any text at all.
+        flags = {_FLAGS[number - first_flag] for _, number in hits if number >= first_flag and not self._is_trace}
+        hits = [hit for hit in hits if hit[1] < first_flag]
         context = self._context
-        context.streams.tagged = len(self._families) > 1 and not flags.isdisjoint(TAG_MARKERS.values())
+        context.streams.tagged = not flags.isdisjoint(TAG_MARKERS.values())
         if LABEL_MARKERS in flags and context.ranks.labels_from is None and (label := _LABEL.search(buffer, start - 1)):
             label_line = first + buffer.count(b"\n", start, label.start() + 1)
         else:
@@ -122,7 +124,7 @@ class Scanner:
         kinds: list[TagKind] = [kind for kind, marker in TAG_MARKERS.items() if kind and marker in flags]
         context.ranks.sweep(buffer, start, first, self._source.lines, kinds)
         for marker, count in COUNTERS.items():
-            if marker in flags and len(self._families) > 1:
+            if marker in flags:
                 count(context, buffer, start, first)
 
     def _visit(self, buffer: bytes, position: int, hits: list[tuple[int, int]]) -> int:

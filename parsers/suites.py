@@ -107,6 +107,7 @@ class Suites(Family):
                     failure.incident.fate = "survived"
             suite.failures = []
         self.context.outcomes.carried_on(session.stream, suite.place.line)
+        self.context.outcomes.new_process()
         self.drop(session)
 
     def drop(self, session: Session) -> None:

@@ -118,9 +118,11 @@ class Traceback(Block):
             run = line.take_run(self._lead, _STACK_RUN if self._indent >= 2 else _FLAT_STACK_RUN, self)
         if run:
             self._after_frame = run.startswith("  File", run.rfind("\n", 0, -1) + 1)
-        if self._stack_lines < _MOST_STACK_LINES:
-            self._stack.append(f"{body}\n{run[:-1]}" if run else body)
+        self._stack.append(f"{body}\n{run[:-1]}" if run else body)
         self._stack_lines += 1 + line.last_number - line.number
+        if self._stack_lines > _MOST_STACK_LINES:
+            kept, quarter = "\n".join(self._stack).split("\n"), _MOST_STACK_LINES // 4
+            self._stack, self._stack_lines = kept[:quarter] + kept[-quarter:], 2 * quarter
 
     def _raise(self, line: Line, outermost_first: list[Raised]) -> None:
         incident = self.incident

@@ -102,11 +102,19 @@ class Unittests(Family):
         return True
 
     def peek(self, line: Line | None) -> bool:
-        found = line and _TEST_LINE.search(line.text, 0, 2000)
-        if not line or not found or " ..." not in found[0] or not is_prefix(line.text[: found.start()]):
+        if line is None:
             return False
-        rest = line.text[found.end() :]
-        self._suites.show_unfinished(line, self._suites.of(line.stream), (), _test_id(found[1], found[2]))
+        session, found = self._suites.of(line.stream), _TEST_LINE.search(line.text, 0, 2000)
+        if found and " ..." in found[0] and is_prefix(line.text[: found.start()]):
+            current, rest = _test_id(found[1], found[2]), line.text[found.end() :]
+        elif session and session.phase == "unittest -v" and session.suite.current:
+            current, rest = session.suite.current, session.margin.body(line.text)
+        else:
+            return False
+        if verdict := _VERDICT.match(rest):
+            self._suites.show_unfinished(line, session, [_VERDICTS[verdict[1] or verdict[2]]])
+        else:
+            self._suites.show_unfinished(line, session, (), current)
         return not rest
 
     def _docstring(self, line: Line) -> bool:

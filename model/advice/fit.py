@@ -92,6 +92,8 @@ def _fit(config: str, required: int, limit: int, hopper: bool, types: str) -> Fi
 
 def _nearest(tiling: Tiling, limit: int) -> Tiling | None:
     """Fewer stages first, but at least two; then a shallower block."""
+    while tiling.m * tiling.n * tiling.width >= limit > 0:  # the result passes through shared memory too
+        tiling = tiling._replace(m=tiling.m // 2) if tiling.m >= tiling.n else tiling._replace(n=tiling.n // 2)
     while tiling.k >= _SMALLEST_BLOCK:
         for stages in range(min(tiling.stages, 64), min(tiling.stages, 2) - 1, -1):
             # torch's launcher also refuses a kernel that needs exactly the limit.

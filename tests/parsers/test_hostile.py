@@ -1,0 +1,105 @@
+"""Damaged and endless input: no fault, bounded memory, and whatever is cut is said to be cut."""
+
+import io
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from log_kit import SAMPLES, read, started, table, traceback
+
+from inductop.cli.as_json import report_object, write_json
+from inductop.cli.as_markdown import report_markdown
+from inductop.cli.as_text import write_report
+from inductop.model import run as run_module
+from inductop.model.verdict import judge
+from inductop.model.views.sheet import ViewOptions
+from inductop.parsers import tables
+from inductop.parsers.scanner import PIECE
+
+LOGS = [path.read_bytes().split(b"\n") for path in SAMPLES]
+ONE_TABLE = table(("mm", 0.01))
+
+
+@st.composite
+def damaged_logs(draw):
+    """Stretches of real logs, with lines cut, glued and overwritten."""
+    lines = []
+    for _ in range(draw(st.integers(1, 6))):
+        log = draw(st.sampled_from(LOGS))
+        start = draw(st.integers(0, len(log)))
+        lines += log[start : start + draw(st.integers(1, 40))]
+    log = bytearray(b"\n".join(lines))
+    for _ in range(draw(st.integers(0, 8))):
+        at = draw(st.integers(0, len(log)))
+        junk = st.one_of(
+            st.binary(max_size=4), st.sampled_from([b"\n", b"\r", b"9" * 400, b" ", b"[", b'"', b"\x1b[2J"])
+        )
+        log[at : at + draw(st.integers(0, 60))] = draw(junk)
+    return bytes(log)
+
+
+@given(damaged_logs(), st.lists(st.floats(0, 1), max_size=8))
+def test_a_damaged_log_is_read_and_reported_without_a_fault(log, cuts):
+    run = read(log)
+    assert read(log, [int(cut * len(log)) for cut in cuts]) == run
+    printed = io.StringIO()
+    write_report(run, "run.log", ViewOptions(everything=True), printed)
+    printed.write(report_markdown(run, "run.log", ViewOptions()))
+    write_json(report_object(run), printed)
+    assert all(line.replace("\xa0", " ").isprintable() or not line.isascii() for line in printed.getvalue().split("\n"))
+    assert "\x1b" not in printed.getvalue()
+
+
+def test_a_huge_line_keeps_its_ends_and_the_rest_is_read():
+    bar = b"\r 50%|#####     | 5/10 [00:01<00:01]" * (4 * PIECE // 30)
+    run = read(bar + (ONE_TABLE * 2).encode())
+    assert [found.place.line for found in run.tables] == [1, 4]
+    assert run.left_out == {"middles of lines over 256 KiB": 1}
+
+
+def test_an_endless_traceback_keeps_both_ends_of_its_stack():
+    frames = "".join(f'  File "a.py", line {n}, in f\n    f()\n' for n in range(1, 30_001))
+    [incident] = read(f"Traceback (most recent call last):\n{frames}RecursionError: deep\n").incidents
+    assert incident.cause.name == "RecursionError"
+    assert len(incident.frames) <= 400
+    assert (incident.frames[0].line, incident.frames[-1].line) == (1, 30_000)
+
+
+def test_an_endless_table_is_cut_and_says_so():
+    run = read("AUTOTUNE mm(8x8, 8x8)\n" + "  mm 0.0100 ms 100.0%\n" * 2500 + "\n" * 300 + ONE_TABLE)
+    assert [len(found.printed) for found in run.tables] == [2000, 1]
+    assert run.left_out == {"table rows": 500}
+
+
+def test_past_the_limit_on_errors_the_last_one_still_decides(monkeypatch):
+    monkeypatch.setattr(run_module, "MAX_EVENTS", 10)
+    survived = "".join(traceback(f"KeyError: {n}", "load") + f"step {n} loss 1.0\n" for n in range(30))
+    run = read(survived + traceback("ValueError: the end"))
+    assert (len(run.incidents), run.left_out) == (10, {"errors": 21})
+    assert judge(run).root_cause.cause.message == "the end"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        '{"num_choices": 2, "best_kernel": "mm", "best_triton_kernel": ' + "[" * 100_000 + "\n" + ONE_TABLE,
+        'V0101 00:00:00.000000 1 a.py:1] {"dynamo_start": ' + "[" * 100_000 + "\n",
+        traceback("torch._inductor.exc.InductorError: " * 5000),
+    ],
+    ids=["stats", "trace", "wrappers"],
+)
+def test_deep_nesting_is_no_fault(log):
+    assert read(log).lines == log.count("\n")
+
+
+def test_a_parser_fault_costs_one_event_and_is_counted(monkeypatch):
+    real = tables.Table
+
+    def faulty(place, op, shapes):
+        return real(place, op, shapes) if op != "bmm" else 1 / 0
+
+    monkeypatch.setattr(tables, "Table", faulty)
+    run, scanner = started()
+    scanner.feed((table(("bmm", 0.01), op="bmm(1x8x8, 1x8x8)") + ONE_TABLE).encode())
+    assert [found.op for found in run.tables] == ["mm"]
+    assert report_object(run)["warnings"] == ["1 line could not be read, through a fault in inductop"]

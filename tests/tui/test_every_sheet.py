@@ -1,0 +1,32 @@
+"""Every pane and drill-down of every sample log, at every size."""
+
+import pytest
+from log_kit import SAMPLES
+
+from inductop.model.views.layout import width_of
+from inductop.model.views.panes import PANES
+from inductop.model.views.sheet import ViewOptions
+from inductop.runner.demo import RECORDING
+from inductop.runner.history import read_run
+from inductop.tui.window import Window
+
+
+def sheets(run, view, depth=0):
+    sheet = view(run, ViewOptions(everything=depth > 0, roomy=depth > 0))
+    yield sheet
+    for row in sheet.rows if depth < 2 else ():
+        yield from sheets(run, row.open, depth + 1) if row.open else ()
+
+
+@pytest.mark.parametrize("path", [*SAMPLES, RECORDING], ids=lambda path: path.stem)
+def test_a_sheet_fits_its_window_and_points_into_the_log(path):
+    run = read_run(str(path))
+    for sheet in (sheet for view in PANES.values() for sheet in sheets(run, view)):
+        assert all(1 <= row.place.line <= run.lines for row in sheet.rows if row.place)
+        window = Window(sheet)
+        for width, height in [(235, 66), (75, 20), (35, 3), (1, 1)]:
+            window.move_to(len(sheet.rows))
+            lines = window.view(width, height)
+            assert len(lines) <= height
+            assert all(width_of(line) <= width for _, line in lines)
+            assert not sheet.rows or window.cursor in dict(lines)
