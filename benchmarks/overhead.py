@@ -2,15 +2,19 @@
 
 import argparse
 import os
-import re
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from subprocess import PIPE, STDOUT
 
 from .results import markdown
+
+Measure = Callable[[], float]
 
 MONITORED = [sys.executable, "-m", "inductop.cli", "run", "--plain", "--"]
 START_TARGET_S = 0.3
@@ -18,7 +22,7 @@ LOOP_TARGET_PERCENT = 1.0
 
 # Eager and small, so that the Python thread has little slack in which to hide the probe.
 _TRAINING = """
-import time, torch
+import sys, time, torch
 layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
 model = torch.nn.TransformerEncoder(layer, 6).cuda().bfloat16()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
@@ -35,15 +39,15 @@ def train(seconds):
         print("loss", loss.item())
     return (time.perf_counter() - start) / steps
 
-train(1.5)
-print("seconds a step:", train(5))
+for turn in sys.stdin:
+    print("seconds a step:", train(2), flush=True)
 """
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overhead", description=__doc__)
     parser.add_argument("--starts", type=int, default=20, help="pairs of trivial jobs")
-    parser.add_argument("--loops", type=int, default=0, help="pairs of training loops; these need torch and a GPU")
+    parser.add_argument("--loops", type=int, default=0, help="pairs of turns at training; needs torch and a GPU")
     options = parser.parse_args()
     print(markdown(["Median of", "Bare", "Monitored", "Cost", "Target", "Range, bare", "Range, monitored"]))
     print(markdown(["---", *["--:"] * 6]))
@@ -51,28 +55,27 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="inductop-bench-") as runs:
         os.environ["INDUCTOP_RUNS"] = runs
         if options.starts:
-            bare, monitored = _side_by_side(_whole_job, options.starts)
+            bare, monitored = _side_by_side(lambda: _whole_job([]), lambda: _whole_job(MONITORED), options.starts)
             cost = statistics.median(monitored) - statistics.median(bare)
             _print_row("trivial jobs", bare, monitored, f"{cost:.2f} s", f"{START_TARGET_S} s")
             missed |= cost >= START_TARGET_S
         if options.loops:
-            bare, monitored = _side_by_side(_training_step, options.loops)
+            with _trainer([]) as bare_turn, _trainer(MONITORED) as monitored_turn:
+                _side_by_side(bare_turn, monitored_turn, 1)  # to warm up
+                bare, monitored = _side_by_side(bare_turn, monitored_turn, options.loops)
             cost = 100 * (statistics.median(monitored) / statistics.median(bare) - 1)
-            _print_row("training loops, a step", bare, monitored, f"{cost:+.2f}%", f"{LOOP_TARGET_PERCENT:g}%")
+            _print_row("turns at training, a step", bare, monitored, f"{cost:+.2f}%", f"{LOOP_TARGET_PERCENT:g}%")
             missed |= cost >= LOOP_TARGET_PERCENT
     return int(missed)
 
 
-def _side_by_side(measure: Callable[[list[str]], float], pairs: int) -> tuple[list[float], list[float]]:
+def _side_by_side(bare: Measure, monitored: Measure, pairs: int) -> tuple[list[float], list[float]]:
     """Each pair is in the opposite order to the last, so that drift favours neither."""
-    bare: list[float] = []
-    monitored: list[float] = []
-    sides = [(bare, list[str]()), (monitored, MONITORED)]
-    for _ in range(pairs):
-        for times, prefix in sides:
-            times.append(measure(prefix))
-        sides.reverse()
-    return bare, monitored
+    times: dict[Measure, list[float]] = {bare: [], monitored: []}
+    for pair in range(pairs):
+        for measure in (monitored, bare) if pair % 2 else (bare, monitored):
+            times[measure].append(measure())
+    return times[bare], times[monitored]
 
 
 def _whole_job(prefix: list[str]) -> float:
@@ -81,11 +84,28 @@ def _whole_job(prefix: list[str]) -> float:
     return time.perf_counter() - start
 
 
-def _training_step(prefix: list[str]) -> float:
-    job = subprocess.run([*prefix, sys.executable, "-c", _TRAINING], capture_output=True, text=True, check=False)
-    if not (found := re.search(r"^seconds a step: (.+)", job.stdout, re.MULTILINE)):
-        raise SystemExit(f"The training loop failed:\n{job.stdout}{job.stderr}")
-    return float(found[1])
+@contextmanager
+def _trainer(prefix: list[str]) -> Generator[Measure]:
+    """A job that trains when asked. Between turns it is frozen, recorder and all, so as not to slow the other."""
+    command = [*prefix, sys.executable, "-c", _TRAINING]
+    with subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=STDOUT, text=True, start_new_session=True) as job:
+
+        def turn() -> float:
+            assert job.stdin and job.stdout
+            os.killpg(job.pid, signal.SIGCONT)
+            print(file=job.stdin, flush=True)
+            printed: list[str] = []
+            for line in job.stdout:
+                if line.startswith("seconds a step:"):
+                    os.killpg(job.pid, signal.SIGSTOP)
+                    return float(line.split()[-1])
+                printed.append(line)
+            raise SystemExit(f"The training loop failed:\n{''.join(printed[-30:])}")
+
+        try:
+            yield turn
+        finally:
+            os.killpg(job.pid, signal.SIGKILL)
 
 
 def _print_row(what: str, bare: list[float], monitored: list[float], cost: str, target: str) -> None:

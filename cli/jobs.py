@@ -3,16 +3,21 @@
 import os
 import shutil
 import sys
+import threading
 import time
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 from ..model.text import printable
+from ..model.units import counted, size
 from ..runner.errors import InputError
 from ..runner.saved import SavedRun, find_saved, list_saved
+from .attach import attach, has_screen
 
 _DAY_S = 86_400
+_HEAD_START_S = 0.005  # in which the job is started, before anything competes for the interpreter
 
 
 def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
@@ -24,7 +29,7 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
         exists = os.sep in command[0] and Path(command[0]).exists()
         _say(f"{command[0]}: {'not an executable file' if exists else 'command not found'}")
         return 126 if exists else 127
-    on_screen = not plain and _has_terminal()
+    on_screen = not plain and has_screen() and os.isatty(0)  # input that is piped in is meant for the job
     try:
         launch = Launch(command, cold=cold, probe=probe)
     except OSError as error:
@@ -35,12 +40,19 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
         os.execvp(command[0], command)
     if on_screen:
         launch.detach()
-        from .attach import attach
-
         return attach([str(launch.saved.folder)])
+    loading = threading.Timer(_HEAD_START_S, _load_report)
+    loading.start()
     status = launch.run_in_foreground()
+    loading.join()
     _report(launch.saved)
     return status
+
+
+def _load_report() -> None:
+    """While the job runs, so that the report follows it at once."""
+    for module in (".report", ".as_text"):
+        import_module(module, __package__)
 
 
 def _report(saved: SavedRun) -> None:
@@ -61,11 +73,12 @@ def demo(*, live: bool) -> int:
         if find_spec("torch") is None:
             raise InputError("the live demo runs real PyTorch work; install it with: pip install 'inductop[torch]'")
         return run_job([sys.executable, str(WORKLOAD)], cold=True, plain=False, probe=True)
-    from .attach import attach
 
-    if not _has_terminal() or os.name != "posix":
+    # The recorded job fails on purpose, which is no failure of the demo.
+    if not has_screen() or os.name != "posix":
         _say("this is a recording of a real GPU run")
-        return attach([str(RECORDING)], replay=True)
+        attach([str(RECORDING)], replay=True)
+        return 0
     from ..runner.demo.replay import replaying
 
     with replaying(SavedRun(RECORDING)) as saved:
@@ -74,15 +87,11 @@ def demo(*, live: bool) -> int:
 
 
 def prune(ids: list[str], *, older_than_days: float | None, everything: bool) -> int:
-    from ..model.units import size
-
     known = {saved.folder.resolve(): saved for saved in list_saved()}
-    if not (ids or everything or older_than_days is not None):
-        held = f"{_count(len(known))} in {size(sum(saved.size for saved in known.values()))}"
-        raise InputError(f"{held}; say which to delete: ids, --older-than DAYS or --all")
-    chosen = [_named(name, known) for name in ids] or list(known.values())
+    chosen = list(known.values()) if everything else [_named(name, known) for name in ids]
     if older_than_days is not None:
-        chosen = [saved for saved in chosen if _last_written(saved) < time.time() - older_than_days * _DAY_S]
+        cutoff = time.time() - older_than_days * _DAY_S
+        chosen += [saved for saved in known.values() if (job := saved.summary()) and job.started < cutoff]
     freed: list[int] = []
     for saved in dict.fromkeys(chosen):
         if saved.is_live():
@@ -94,7 +103,7 @@ def prune(ids: list[str], *, older_than_days: float | None, everything: bool) ->
         except OSError as error:
             raise InputError(f"cannot delete {saved.id}: {error}") from error
         freed.append(held)
-    print(f"Deleted {_count(len(freed))}, which freed {size(sum(freed))}.")
+    print(f"Deleted {counted(len(freed), 'saved run')}, which freed {size(sum(freed))}.")
     return 0
 
 
@@ -104,18 +113,6 @@ def _named(name: str, known: dict[Path, SavedRun]) -> SavedRun:
     if saved is None or saved.folder.resolve() not in known:
         raise InputError(f"no saved run is named {name}")
     return known[saved.folder.resolve()]
-
-
-def _last_written(saved: SavedRun) -> float:
-    return max(path.lstat().st_mtime for path in saved.folder.iterdir())
-
-
-def _count(runs: int) -> str:
-    return f"{runs:,} saved run{'' if runs == 1 else 's'}"
-
-
-def _has_terminal() -> bool:
-    return os.isatty(0) and os.isatty(1) and os.isatty(2)
 
 
 def _say(message: str) -> None:

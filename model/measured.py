@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from .autotune import Choice, Table, Tuning
-from .config import settings
 
 Entry = TypeVar("Entry", Table, Tuning)
 
@@ -70,40 +69,39 @@ class _Merge(ABC, Generic[Entry]):
         group.hidden.clear()
         alike: defaultdict[Hashable, list[Entry]] = defaultdict(list)
         for probed in group.probed:
-            alike[self._result(probed)].append(probed)
+            for signature in self._signatures(probed):
+                alike[signature].append(probed)
         unpaired: list[Entry] = []
         for logged in group.logged:
             logged.place = logged.place._replace(rank=self._ranks[id(logged)])
             self._enrich(logged, None)
-            twins = [probed for probed in alike.get(self._result(logged), ()) if self._same(logged, probed)]
-            if not twins:
+            twins = next((alike.get(signature) for signature in self._signatures(logged)), None)
+            if twins is None:
                 unpaired.append(logged)
             elif not self._join(group, logged, twins):
                 group.hidden.add(id(logged))  # printed twice, as when pytest replays what it also passed through
+        spare = [probed for probed in group.probed if id(probed) not in group.hidden]
         for logged in unpaired:
-            self._join(group, logged, [probed for probed in group.probed if self._could_be(logged, probed)])
+            self._join(group, logged, [probed for probed in spare if self._could_be(logged, probed)])
 
     def _join(self, group: _Group[Entry], logged: Entry, candidates: list[Entry]) -> bool:
-        free = (probed for probed in candidates if id(probed) not in group.hidden)
-        probed = min(free, key=lambda each: each.place.rank != logged.place.rank, default=None)
-        if probed is not None:
-            group.hidden.add(id(probed))
-            if logged.place.rank is None:
-                logged.place = logged.place._replace(rank=probed.place.rank)
-            self._enrich(logged, probed)
-        return probed is not None
+        free = [probed for probed in candidates if id(probed) not in group.hidden]
+        if not free:
+            return False
+        probed = next((each for each in free if each.place.rank == logged.place.rank), free[0])
+        group.hidden.add(id(probed))
+        if logged.place.rank is None:
+            logged.place = logged.place._replace(rank=probed.place.rank)
+        self._enrich(logged, probed)
+        return True
 
     @abstractmethod
     def _subject(self, entry: Entry) -> Hashable:
         """What was tuned."""
 
     @abstractmethod
-    def _result(self, entry: Entry) -> Hashable:
-        """Equal for twins."""
-
-    @abstractmethod
-    def _same(self, logged: Entry, probed: Entry) -> bool:
-        """Whether two entries with one result are twins."""
+    def _signatures(self, entry: Entry) -> list[Hashable]:
+        """What its twin has in common with it, fullest first. None at all if it is unfinished or was never printed."""
 
     @abstractmethod
     def _could_be(self, logged: Entry, probed: Entry) -> bool:
@@ -138,11 +136,10 @@ class TableMerge(_Merge[Table]):
     def _subject(self, entry: Table) -> Hashable:
         return entry.op, entry.shapes
 
-    def _result(self, entry: Table) -> Hashable:
-        return None if entry.benchmark_s is None else round(entry.benchmark_s, 4)
-
-    def _same(self, logged: Table, probed: Table) -> bool:
-        return logged.benchmark_s is not None and _first_row(logged.printed) == _first_row(probed.choices)
+    def _signatures(self, entry: Table) -> list[Hashable]:
+        if entry.benchmark_s is None:
+            return []
+        return [(round(entry.benchmark_s, 4), _first_row(entry.choices))]
 
     def _could_be(self, logged: Table, probed: Table) -> bool:
         if probed.benchmark_s is None:
@@ -170,15 +167,14 @@ class TuningMerge(_Merge[Tuning]):
     def _subject(self, entry: Tuning) -> Hashable:
         return entry.tuner, entry.kernel
 
-    def _result(self, entry: Tuning) -> Hashable:
-        return tuple(settings(entry.config).items())
-
-    def _same(self, logged: Tuning, probed: Tuning) -> bool:
-        # Triton prints the key from 3.4, and nothing for a result from its disk cache.
-        return probed.seconds is not None and logged.key.strip("(),") in ("", probed.key.strip("(),"))
+    def _signatures(self, entry: Tuning) -> list[Hashable]:
+        if entry.seconds is None:
+            return []
+        return [(entry.config, key) for key in dict.fromkeys([entry.key, ""])]  # Triton prints the key from 3.4
 
     def _could_be(self, logged: Tuning, probed: Tuning) -> bool:
-        return self._same(logged, probed)
+        # Ranks that share a stream can mix up the lines of two results.
+        return probed.seconds is not None and logged.config == probed.config
 
     def _progress(self, logged: Tuning) -> Hashable:
         return logged.key, logged.config

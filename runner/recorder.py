@@ -69,6 +69,7 @@ class Recorder:
         # A signal that we were told to ignore, as by nohup, is ignored by the job too.
         heeded = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
         handlers = {number: signal.signal(number, self._forward) for number in heeded}
+        lifeline = _start_understudy(output, self._journal.log)
         self._journal.started(self._job.pid)
         stopper = threading.Thread(target=self._stop_on_request, daemon=True)
         sampler = threading.Thread(target=self._sample, daemon=True)
@@ -86,10 +87,7 @@ class Recorder:
         deadline = time.monotonic() + _LINGER_S
         while is_open and time.monotonic() < deadline:
             is_open = self._copy(output)
-        if is_open:
-            # The job left something running, which a closed pipe would kill at its next print.
-            with suppress(OSError):
-                subprocess.Popen(["cat"], stdin=output, stdout=self._journal.log, stderr=subprocess.DEVNULL)
+        os.close(lifeline)
         os.close(output)
         sampler.join(1)  # a sick driver can hang a query for good
         for number, handler in handlers.items():
@@ -132,6 +130,19 @@ class Recorder:
         from .processes import ProcessTree
 
         return ProcessTree(self._job.pid, self._journal.saved.folder)
+
+
+def _start_understudy(output: int, log: int) -> int:
+    """A `cat` that takes over the copying when the descriptor returned is closed, as it is if the recorder dies.
+
+    Without it the job, or whatever the job leaves running, would be killed by a closed pipe at its next print.
+    """
+    cue, lifeline = os.pipe()
+    with suppress(OSError):
+        command = ["sh", "-c", "read cue <&2; exec cat"]
+        subprocess.Popen(command, stdin=output, stdout=log, stderr=cue, start_new_session=True)
+    os.close(cue)
+    return lifeline
 
 
 def _has_the_keyboard() -> bool:

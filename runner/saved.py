@@ -15,7 +15,7 @@ from .errors import InputError
 
 FORMAT = 1
 HEADER = "inductop.json"
-DEAD_RECORDER = "the recorder died, so the rest of the output and how the job ended are unknown"
+DEAD_RECORDER = "the recorder died, so whether and how the job ended is unknown"
 
 _CHUNK = 1 << 20
 

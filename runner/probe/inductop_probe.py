@@ -218,7 +218,7 @@ def _watch_table_tuning(subject: str, select_algorithm: Any) -> None:
     def tuning(_: Any, op: str, inputs: Any, *__: Any, **more: Any) -> Ender:
         return _begin("tuning", f"{op}({_shapes(select_algorithm, inputs, more.get('hint_override'))})")
 
-    def looking_up(_: Any, choices: Any, op: str, inputs: str, benchmark: Any = None, **__: Any) -> Ender | None:
+    def looking_up(_: Any, choices: Any, op: str, inputs: str, benchmark: Any, *__: Any, **___: Any) -> Ender | None:
         return _begin("tuning", op) if benchmark else None
 
     selector = select_algorithm.AlgorithmSelectorCache

@@ -86,7 +86,7 @@ def test_the_probe_settles_a_table_whose_rows_were_interleaved():
 def test_searches_of_a_triton_that_prints_no_key_pair_up_in_order():
     recording = Recording()
     for line, ms in ((5, 0.1), (9, 0.2)):
-        recording.run.tunings.append(Tuning(Place(0, line), "triton", "add", "BLOCK: 32"))
+        recording.run.tunings.append(Tuning(Place(0, line), "triton", "add", "BLOCK: 32", seconds=1))
         recording.probe("search", kernel="add", key=f"({line},)", seconds=1, choices=[("add", ms, "BLOCK: 32")])
     assert [(tuning.place.line, tuning.ms) for tuning in recording.settled().tunings] == [(5, 0.1), (9, 0.2)]
 

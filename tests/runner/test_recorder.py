@@ -119,13 +119,14 @@ def test_a_full_disk_spares_the_job_and_is_never_a_pass():
     assert judge(run).status == "incomplete"
 
 
-def test_a_dead_recorder_is_noticed_and_is_never_a_pass():
-    saved = detach(["sh", "-c", WAIT_FOR_GO])
+def test_a_dead_recorder_spares_the_job_and_is_never_a_pass():
+    saved = detach(["sh", "-c", f"{WAIT_FOR_GO}; echo alive"])
     job = until(lambda: saved.summary().pid)
     assert saved.is_live()
     psutil.Process(job).parent().kill()
     run = until_over(saved)
     Path("go").touch()
+    until_printed(saved, "alive")
     assert (run.job.trouble, judge(run).status) == (DEAD_RECORDER, "incomplete")
 
 
