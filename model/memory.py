@@ -6,13 +6,15 @@ from typing import Literal
 from .incidents import Fate, Incident
 from .place import Place
 
+Backend = Literal["CUDA", "HIP", "XPU", "MPS", "NPU", "host"]
+
 
 @dataclass(slots=True)
 class Oom:
     """One out-of-memory event on one rank, however often it is printed."""
 
     place: Place
-    backend: Literal["CUDA", "HIP", "XPU", "MPS", "host"]
+    backend: Backend
     device: int | None = None  # after CUDA_VISIBLE_DEVICES, so not nvidia-smi's index
     requested: int | None = None
     total: int | None = None

@@ -38,12 +38,18 @@ def judge(run: Run) -> Verdict:
             crash = None  # the exit code only repeats what the tests said
         cause = crash or test_failure
         own_rank = cause.place.rank if cause and cause.kind != "launcher" else None
+        if cause and own_rank is None:  # a hook may print the same traceback again, with its rank
+            own_rank = next((i.place.rank for i in fatal if i.place.rank is not None and _alike(i, cause)), None)
         return Verdict("failed", crash, test_failure, blamed if own_rank is None else own_rank)
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
     job_cut_short = job is not None and (ending is None or stopped or job.trouble is not None)
     if unresolved or job_cut_short or run.partial or any(not suite.finished or suite.note for suite in run.suites):
         return Verdict("incomplete")
     return Verdict("passed" if ending or any(suite.ok for suite in run.suites) else "no-failure-seen")
+
+
+def _alike(first: Incident, second: Incident) -> bool:
+    return first.kind != "launcher" and bool(first.cause and second.cause and first.cause[:2] == second.cause[:2])
 
 
 def _is_interruption(incident: Incident) -> bool:
@@ -56,8 +62,9 @@ def _first_cause(run: Run, fatal: list[Incident], blamed: int | None) -> Inciden
     def suspicion(incident: Incident) -> tuple[int, bool, bool, float]:
         if incident.kind != "launcher":
             tier = 2 if incident.echo else 0
-        else:  # a rank that was killed prints nothing, and the others only miss it
-            tier = 3 if incident.echo or (incident.blames is not None and incident.blames in spoke) else 1
+        else:  # a rank that was killed or just exited prints nothing, and the others only miss it
+            silent = incident.blames is not None and spoke.isdisjoint((incident.blames, None))
+            tier = 1 if silent or not (incident.echo or incident.blames in spoke) else 3
         # Between files nothing orders lines, but the first process to die is the first to stop writing.
         elsewhere = len(run.sources) > 1 and blamed is not None and incident.place.rank not in (blamed, None)
         return tier, incident.kind == "device", elsewhere, run.sources[incident.place.source].modified or 0

@@ -16,6 +16,7 @@ _WRAPPERS = re.compile(
     r"|InternalTorchDynamoError|RemoteTraceback|ExceptionGroup|RetryError)$"
 )
 _ECHO = re.compile(
+    r"^(?:Base)?ExceptionGroup|See stack trace for the root cause|^EOFError: $|"
     r"ChildFailedError|Connection (?:closed|reset) by peer|[Ss]ee root cause above|EngineDeadError|Broken pipe"
     r"|NCCL communicator was aborted|remote process exited|ncclRemoteError|collective operation timeout"
     r"|watchdog (?:thread terminated|got stuck)|Timed out waiting \d+ms for (?:send|recv)|failed to recv, got 0 bytes"

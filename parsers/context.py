@@ -17,8 +17,10 @@ Handler = Callable[[Line], bool | None]
 Method = TypeVar("Method", bound=Callable[..., Any])
 Shared = TypeVar("Shared")
 
-# A block whose stream stays silent for this many lines has been abandoned.
-_ABANDONED_AFTER = 20_000
+# Every line is visited while a block is open, so one whose stream stays silent is given up.
+_SWEEP_EVERY = 500
+_PATIENCE_A_STREAM = 20
+_LONG_PATIENCE = 20_000
 
 
 def at(*markers: str) -> Callable[[Method], Method]:
@@ -40,6 +42,7 @@ class Block:
     """A message of several lines. While it is open, it is the first to see each line of its stream."""
 
     last_number = 0
+    waits_long = False  # it is sure to go on, however much other streams print meanwhile
 
     def read(self, line: Line) -> bool | None:
         """Return True to keep the line from every other parser."""
@@ -90,10 +93,11 @@ class Context:
 
     def close_abandoned(self, number: int) -> None:
         if number >= self._next_sweep:
+            self._next_sweep = number + _SWEEP_EVERY
+            patience = _SWEEP_EVERY + _PATIENCE_A_STREAM * self.streams.count
             for stream, block in list(self.blocks.items()):
-                if number - block.last_number >= _ABANDONED_AFTER:
+                if number - block.last_number >= patience + _LONG_PATIENCE * block.waits_long:
                     self.close(stream)
-            self._next_sweep = min((b.last_number for b in self.blocks.values()), default=number) + _ABANDONED_AFTER
 
 
 class Family:

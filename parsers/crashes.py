@@ -8,7 +8,7 @@ from .context import Block, Context, Family, at
 from .line import Line
 from .margin import is_prefix, is_quoted
 from .stacks import FRAME, parse_frames
-from .streams import Stream
+from .streams import Stream, Tag
 from .suites import Suites
 
 _SIGNALS = {
@@ -22,9 +22,19 @@ _SIGNALS = {
 }
 _SIGNAL = "|".join(_SIGNALS)
 _SHELL = re.compile(
-    rf"line \d+: +\d+ ({_SIGNAL})\b|({_SIGNAL}) +\(core dumped\)|(Segmentation fault(?:: 11)?|Killed(?:: 9)?)$"
+    rf"(?:line \d+: +\d+|zsh:|\[\d+\]\+? +\d+) (?i:({_SIGNAL}))\b|({_SIGNAL}) +\(core dumped\)"
+    r"|(Segmentation fault|Killed|Aborted|Bus error)(?:: \d+)?$"
 )
-_FAULTHANDLER = re.compile(r"Fatal Python error: (.*)")
+# The last words of native code: what to call the failure, and its pattern.
+_NATIVE = {
+    "LLVM ERROR": re.compile(r"LLVM ERROR: (.*)"),
+    "assertion": re.compile(r": (Assertion [`'].*' failed)\.?$"),
+    "C++ exception": re.compile(r"libc\+\+abi: terminating (?:due to|with) (.*)"),
+    "GPU memory fault": re.compile(r"(Memory access fault by GPU.*)"),
+    "signal": re.compile(r"\] Caught (signal \d+ \(.*)"),
+    "timeout": re.compile(r"\+{5} (Timeout) \+{5}"),
+}
+_FAULTHANDLER = re.compile(r"(?:Fatal Python error|Windows fatal exception): (.*)")
 _TERMINATE = re.compile(r"terminate called (?:after throwing an instance of '([^']+)'|without an active exception)")
 _NCCL = re.compile(r"Watchdog caught collective operation timeout.*|ProcessGroupNCCL's watchdog got stuck.*")
 _NCCL_RANK = re.compile(r"Rank (\d{1,6})\]")
@@ -62,14 +72,14 @@ class Crashes(Family):
         super().__init__(context)
         self._latest: dict[Stream, Incident] = {}
 
-    @at("Fatal Python error: ")
+    @at("Fatal Python error: ", "Windows fatal exception: access")
     def faulthandler(self, line: Line) -> None:
         found = _FAULTHANDLER.search(line.text)
         if found and not is_quoted(line.text, found.start()):
             incident = self.record(line, "crash", _SIGNALS.get(found[1], "Fatal Python error"), found[1])
             self.context.open(line.stream, _Stack(self.context, incident), line)
 
-    @at(*_SIGNALS)
+    @at(*_SIGNALS, " segmentation fault ", " killed  ")
     def shell(self, line: Line) -> None:
         found = _SHELL.search(line.text[-2000:])
         if (
@@ -82,16 +92,20 @@ class Crashes(Family):
         lead = line.text[-2000:][: found.start()]
         if found[3] and not (is_prefix(lead) or lead.endswith("]")):
             return
-        words = (found[1] or found[2] or found[3]).partition(":")[0]
+        words = (found[1] or found[2] or found[3]).capitalize()
         self.record(line, "crash", _SIGNALS[words], words)
 
-    @at("terminate called ", "what(): ", "LLVM ERROR: ")
+    @at("LLVM ERROR: ", ": Assertion ", "libc++abi: ", "access fault by GPU", "] Caught signal ", "+ Timeout +")
+    def native(self, line: Line) -> None:
+        for name, pattern in _NATIVE.items() if line.incident is None else ():
+            if (found := pattern.search(line.text, 0, 4000)) and not is_quoted(line.text, found.start()):
+                self.record(line, "crash", name, found[1])
+
+    @at("terminate called ", "what(): ")
     def cpp_abort(self, line: Line) -> None:
         text = line.text
         if (found := _TERMINATE.search(text)) and not is_quoted(text, found.start()):
             self.record(line, "crash", (found[1] or "std::terminate").replace("::", "."), "")
-        elif "LLVM ERROR: " in text and line.incident is None and not is_quoted(text, text.index("LLVM ERROR: ")):
-            self.record(line, "crash", "LLVM ERROR", text.partition("LLVM ERROR: ")[2])
         elif (incident := self._latest.get(line.stream)) and not incident.chain[0].message:
             incident.chain[0] = incident.chain[0]._replace(message=text.partition("what():")[2].strip()[:2000])
             choose_cause(incident)
@@ -104,6 +118,7 @@ class Crashes(Family):
             incident = self.record(line, "crash", "DistBackendError", found[0])
             if incident.place.rank is None and (rank := _NCCL_RANK.search(line.text)):
                 incident.place = incident.place._replace(rank=int(rank[1]))
+                self.context.ranks.printed_event(Tag("torch", int(rank[1])), line.number, line.text)
 
     @at("] Assertion ")
     def device_assert(self, line: Line) -> None:

@@ -9,7 +9,8 @@ from .context import Context, Family, at
 from .line import Line
 from .margin import is_quoted, torch_record
 from .suites import Suites
-from .tracebacks import HEADER, Announcement
+from .traceback_block import HEADER
+from .tracebacks import Announcement
 
 _CAPABILITY = re.compile(r"'cc': (\d{2,3})\b")
 _FALLBACK = re.compile(r"WON'T CONVERT (\S+) (.+) line (\d{1,9})")
@@ -23,6 +24,7 @@ class _KernelDump(Announcement):
 
     def __init__(self, context: Context, incident: Incident, stamp: str | None) -> None:
         super().__init__(context, incident, _LONGEST_DUMP)
+        self.waits_long = stamp is not None
         self._stamp = stamp
         self._epoch = context.outcomes.epoch
 
@@ -56,12 +58,14 @@ class _DroppedChoice(Announcement):
     def read(self, line: Line) -> bool | None:
         text = line.text
         if " this choice" in text:
-            self.patience = 1  # a traceback may follow
+            self.patience = 1
+            if self._explained:  # otherwise the error is in a traceback, which follows
+                self.context.close(line.stream)
             return True
         if _DROPPED.search(text) or "AUTOTUNE " in text or (self.patience == 1 and not torch_record(text)):
             self.context.close(line.stream)
             return False
-        if not self._explained and text:
+        if not self._explained and text and not text.rstrip(". ").endswith("%s"):
             self._explained = True
             _explain(self.context, self.incident, line, text)
         if self.patience > 1:

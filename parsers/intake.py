@@ -10,7 +10,7 @@ from ..model.text import ESCAPES
 PIECE = 256 * 1024
 
 _ESCAPES = re.compile(ESCAPES.encode())
-_DOCKER_LINE = re.compile(rb'^\{"log":(".*?"),"stream":"std.*', re.MULTILINE)
+_DOCKER_LINE = re.compile(rb'^\{"log": ?(".*?"), ?"stream": ?"std.*', re.MULTILINE)
 
 
 class Intake:

@@ -4,6 +4,7 @@ import re
 import signal
 
 from ..model.incidents import Incident
+from ..model.settle import blame_last_uncaught
 from .context import Context, Family, at
 from .crashes import Crashes
 from .line import Line
@@ -15,7 +16,16 @@ _SRUN = re.compile(r"srun: error: \S+: tasks? (\d{1,6})[\d,-]*: (?:Exited with e
 _CANCELLED = re.compile(r"\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+(?: DUE TO ([A-Z ]+?))? \*\*\*")
 _MPIRUN_SIGNAL = re.compile(r"process rank (\d{1,6}) with PID \d+ on node \S+ exited on\s+signal (\d{1,2})")
 _MPIRUN_NAME = re.compile(r"Process name: \[(?:\[\d+,\d+\]|[\w@.-]+),(\d{1,6})\]")
-_CI = re.compile(r"##\[error\]Process completed with exit code (\d{1,3})|ERROR: Job failed: exit code (\d{1,3})")
+# Each says how a process ended: its exit code, negative for a signal, and perhaps its rank.
+_EXITS = {
+    "CI": r"(?:##\[error\]Process completed with|ERROR: Job failed:) exit code (?P<code>\d{1,3})",
+    "DeepSpeed": r" exits with return code = (?P<code>-?\d{1,3})",
+    "Lightning": r"\[rank: (?P<rank>\d{1,6})\] Child process with PID \d+ terminated with code (?P<code>-?\d{1,3})",
+    "the container": r"[-_]\d+ exited with code (?P<code>\d{1,3})$",
+    "MPICH": r"= +EXIT CODE: (?P<code>\d{1,3})$",
+    "the IDE": r"Process finished with exit code (?P<code>-?\d{1,10})",
+    "make": r"make(?:\[\d+\])?: \*\*\* \[.*\] Error (?P<code>\d{1,3})$",
+}
 _ELAPSED = re.compile(r"system (?:(\d{1,5}):)?(\d\d?):(\d\d(?:\.\d+)?)elapsed")
 _SIGNAL_NAMES = {number.value: number.name for number in signal.Signals}
 
@@ -74,11 +84,18 @@ class Launchers(Family):
             incident = self.context.shared(Crashes).record(line, "launcher", "mpirun", "a process exited with an error")
             incident.blames, incident.echo = int(named[1]), True
 
-    @at("Process completed with exit code ", "Job failed: exit code ")
-    def ci(self, line: Line) -> None:
-        found = _CI.search(line.text)
-        if found and not is_quoted(line.text, found.start()):
-            self._exited(line, "CI", int(found[1] or found[2]), None)
+    @at(" with exit code ", "failed: exit code ", " with return code = ", " with code ", "EXIT CODE: ", "] Error ")
+    def exit_code(self, line: Line) -> None:
+        for launcher, pattern in _EXITS.items() if line.incident is None else ():
+            found = re.search(pattern, line.text[-2000:])
+            if found and int(found["code"]) and not is_quoted(line.text[-2000:], found.start()):
+                rank = found.groupdict().get("rank")
+                self._exited(line, launcher, int(found["code"]), int(rank) if rank else None)
+
+    @at(" death signal, shutting down", "PBS: job killed: ")
+    def stopped_from_outside(self, line: Line) -> None:
+        if found := re.search(r"Received \S+ death signal|job killed: .*", line.text):
+            self.context.shared(Crashes).record(line, "launcher", "stopped", found[0])
 
     @at("%CPU (")
     def elapsed(self, line: Line) -> None:
@@ -86,6 +103,8 @@ class Launchers(Family):
             self.run.elapsed_s = int(found[1] or 0) * 3600 + int(found[2]) * 60 + float(found[3])
 
     def _exited(self, line: Line, launcher: str, code: int, rank: int | None) -> Incident:
+        blame_last_uncaught(self.run)
+        code = 128 - code if code - 128 in _SIGNAL_NAMES and code < 160 else code  # as a shell reports a signal
         name = _SIGNAL_NAMES.get(-code, f"signal {-code}") if code < 0 else f"exit code {code}"
         what = "killed a process" if code < 0 else "from a process"
         incident = self.context.shared(Crashes).record(line, "launcher", name, f"{what}, says {launcher}")

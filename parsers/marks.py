@@ -28,6 +28,7 @@ _MARKS = {
     for runner, marks in _ALPHABETS.items()
 }
 _FIRST_MARKS = re.compile(rf"(?<![^\s:\]|>)])[.sEFxu]+(?:{_KNOWN}|$|(?<=\.\.\.\.)|/\S+:\d+: \w*Warning: )")
+_COUNT_SO_FAR = re.compile(r" +\[ *\d+/\d+\]$")
 _TELLING = re.compile(r"\.{4}|\.[sEFxu]|[sEFxu]\.")
 _COUNTER_LINE = re.compile(rf"[.sEFxu]*{COUNTERS}")
 
@@ -64,6 +65,8 @@ class Marks(Family):
         ".F.",
         ".E.",
         ".s.",
+        ".F\n",
+        ".E\n",
         "Warning: ",
     )
     def first_marks(self, line: Line) -> None:
@@ -104,6 +107,8 @@ class Marks(Family):
             self._suites.drop(session)
             return False
         body = session.margin.body(line.text)
+        if body.endswith("]") and session.suite.runner == "pytest":
+            body = _COUNT_SO_FAR.sub("", body[:2000])
         marks, proven = leading_marks(body, session.suite.runner)
         if marks and not body.endswith("%]"):
             session.last_number = line.number

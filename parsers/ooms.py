@@ -1,51 +1,71 @@
 """Out-of-memory errors, in every wording. Each clause is optional and read on its own."""
 
 import re
-from dataclasses import fields
+from collections import deque
+from dataclasses import dataclass, fields
+from itertools import pairwise
 
-from ..model.memory import Oom
+from ..model.memory import Backend, Oom
 from .context import Context, Family, at, spellings
 from .line import Line
-from .margin import is_quoted
+from .margin import EVERY_LINE, Margin, is_quoted, margin_of
 from .sizes import SIZE, parse_size
+from .streams import Stream
 from .suites import Suites
-from .tracebacks import Tracebacks
 
 _MESSAGE = re.compile(
-    r"(?P<CUDA>CUDA|HIP|XPU|MPS)(?: backend)? out of memory(?P<detailed>\. (?:Tried|Allocation)| \(MPS)?"
-    r"|(?:CUDA|HIP)(?: driver| runtime)? (?:[Ee]rror|failure):? \(?'?out of memory"
+    r"(?:CUDA|HIP|XPU|MPS|NPU)(?: backend)? out of memory(?P<detailed>\. (?:Tried|Allocation)| \(MPS)?"
+    r"|(?i:CUDA|HIP)(?: driver| runtime)? (?:[Ee]rror|failure)(?: \(?2\)? ?)?:? ?\(?'?out of memory"
     r"|Error \[(?:CUDA|HIP)\]: out of memory"
     r"|Allocation on device(?P<device> \d+ would exceed)?|(?:CUBLAS|CUDNN|CUSOLVER|CUSPARSE)_STATUS_ALLOC_FAILED"
     r"|_OUT_OF_DEVICE_MEMORY|Invalid buffer size: |(?P<host>DefaultCPUAllocator: (?:can't allocate|not enough) memory)"
     r"|OutOfMemoryError(?:$|: (?!out of resource))(?!.*(?:out of memory|Allocation on))"
 )
+
+
+def _clause(pattern: str) -> re.Pattern[str]:
+    """Clauses are matched with all white space removed, since a terminal may have wrapped the message anywhere."""
+    return re.compile(pattern.replace(" ", "").replace("SIZE", SIZE))
+
+
 _CLAUSES = {
-    name: re.compile(pattern.replace("SIZE", SIZE))
+    name: _clause(pattern)
     for name, pattern in {
-        "requested": r"(?:[Tt]ried to allocate|Requested size:|Requested +:|Invalid buffer size:) SIZE",
-        "total": r"total capaci?ty of SIZE|SIZE total capacity|Device limit +: SIZE|[Dd]evice total: SIZE",
+        "requested": r"(?:[Tt]ried to allocate|Requested size:|Requested:|Invalid buffer size:) SIZE",
+        "total": r"total capaci?ty of SIZE|SIZE total capacity|Device limit: SIZE|[Dd]evice total: SIZE",
         "free": r"SIZE (?:is )?free|Free \(according to CUDA\): SIZE",
-        "allocated": r"SIZE (?:already allocated|is allocated by PyTorch)|(?:MPS|Currently) allocated *: SIZE",
+        "allocated": r"SIZE (?:already allocated|is allocated by PyTorch)|(?:MPS|Currently) allocated: SIZE",
         "cached": r"SIZE (?:is reserved by PyTorch but unallocated|cached\))",
         "private_pools": r"SIZE allocated in private pools",
         "process": r"this process has SIZE",
         "allowed": r"SIZE allowed;|max allowed: SIZE|[Aa]llowed (?:limit|memory): SIZE",
     }.items()
 }
-_RESERVED = re.compile(rf"{SIZE} reserved in total")
-_OTHER_PROCESS = re.compile(rf"Process (\d{{1,10}}) has {SIZE}")
-_DEVICE = re.compile(r"(?:GPU|on device) (\d{1,4})\b")
+_RESERVED = _clause(r"SIZE reserved in total")
+_OTHER_PROCESS = _clause(r"Process (\d{1,10}) has SIZE")
+_DEVICE = _clause(r"(?:GPU|on device) (\d{1,4})(?!\d)")
 _VARIABLE = re.compile(r"PYTORCH_\w{0,8}ALLOC_CONF")
 _FIGURES = ("backend", "device", *_CLAUSES)
 _LONGEST = 6000
+
+
+@dataclass(slots=True)
+class _Unfinished:
+    """A message that may go on in its stream's next lines."""
+
+    oom: Oom
+    text: str
+    margin: Margin
+    lines_left: int = 12
 
 
 class Ooms(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._epoch = -1
-        self._recent: list[Oom] = []  # those of the epoch
-        self._latest: Oom | None = None
+        self._recent: deque[tuple[Oom, Stream]] = deque(maxlen=2048)  # those of the epoch
+        self._unfinished: dict[Stream, _Unfinished] = {}
+        self._last_number = 0
 
     @at(
         "out of memory",
@@ -61,57 +81,93 @@ class Ooms(Family):
         found = _MESSAGE.search(text)
         if not found or "out of resource: " in text:
             return
-        oom = Oom(self.context.place(line), "host" if found["host"] else "CUDA")
-        for backend in ("HIP", "XPU", "MPS"):
-            if backend in found[0]:
-                oom.backend = backend
-        if found[0].startswith(("_OUT", "Invalid")):
-            oom.backend = "XPU" if found[0].startswith("_OUT") else "MPS"
-        _read_clauses(oom, text[found.start() :])
-        oom.incident = line.incident or self.context.shared(Tracebacks).bare_exception(line)
-        if oom.incident is None:
-            # Without a raise, only torch's own sentence counts: people and programs also talk about OOMs.
-            is_torchs = found["detailed"] or found["device"] or found["host"] or "rror: out of memory" in found[0]
-            if (
-                not is_torchs
-                or (is_quoted(text, found.start()) and oom.total is None)
-                or "Warning: " in text[: found.start()]
-            ):
-                return
-        self._add(line, oom)
-
-    @at("Currently allocated ", "Requested    ", "Requested : ", "Device limit ", "Free (according to CUDA)")
-    def async_allocator_figure(self, line: Line) -> None:
-        oom = self._latest
-        if oom and oom.place.rank == line.stream.rank and line.number - oom.place.line <= 8 * (len(self.run.ranks) + 1):
-            _read_clauses(oom, line.text[-_LONGEST:])
+        # Ranks that fail together may write to one line.
+        starts = [later.start() for later in _MESSAGE.finditer(text, found.end()) if later["detailed"]]
+        for start, end in pairwise([found.start(), *starts[: 64 * bool(found["detailed"])], len(text)]):
+            oom = Oom(self.context.place(line), _backend(found), incident=line.incident)
+            _read_clauses(oom, text[start:end])
+            if oom.incident or _is_torchs_own(found, text, oom):
+                self._await_more(line, self._add(line, oom), text[start:end], text[: found.start()])
 
     @at(*spellings("CUDA OOM", [*" ,."]))
     def mention(self, line: Line) -> None:
         self.run.oom_mention = self.run.oom_mention or self.context.place(line)
 
-    def _add(self, line: Line, oom: Oom) -> None:
+    def _add(self, line: Line, oom: Oom) -> Oom:
         outcomes = self.context.outcomes
-        # A test's report repeats what the test may have printed while it ran, many epochs ago.
-        replayed = self.context.shared(Suites).is_reporting(line.stream)
         if outcomes.epoch != self._epoch:
-            self._epoch, self._recent = outcomes.epoch, []
-        earlier = [old for old in self.run.ooms[-100:] if old.fate != "test" and old.total] if replayed else []
-        first = next((old for old in reversed(earlier + self._recent[-2048:]) if _same_event(old, oom)), None)
+            self._epoch = outcomes.epoch
+            self._recent.clear()
+        # Another process may quote the error, but one that raises it has an event of its own.
+        cause = oom.incident and oom.incident.cause
+        own = bool(cause and _MESSAGE.match(cause.message))
+        earlier = [old for old, stream in self._recent if not own or stream.related(line.stream)]
+        if self.context.shared(Suites).is_reporting(line.stream):  # the test may have printed it while it ran
+            earlier = [old for old in self.run.ooms[-100:] if old.fate != "test" and old.total] + earlier
+        first = next((old for old in reversed(earlier) if _same_event(old, oom)), None)
         if first is None:
             self.run.keep(self.run.ooms, oom, "out-of-memory errors")
+            self._recent.append((oom, line.stream))
         else:
-            for field in fields(Oom):
-                if getattr(first, field.name) in (None, ()):
-                    setattr(first, field.name, getattr(oom, field.name))
-            if oom.incident and (oom.fate == "test" or (oom.fatal and not first.fatal)):
-                first.incident = oom.incident
-        self._latest = first or oom
-        self._recent.append(self._latest)
+            _merge(first, oom)
         outcomes.watch(line)
+        return first or oom
+
+    def _await_more(self, line: Line, oom: Oom, text: str, lead: str) -> None:
+        self._unfinished.pop(line.stream, None)
+        if oom.cached is None:
+            margin = margin_of(re.sub(r"\S*Error: .*", "", lead[:400]))
+            self._unfinished[line.stream], self._last_number = _Unfinished(oom, text, margin), line.number
+            self.context.watches[self._read_more] = EVERY_LINE
+
+    def _read_more(self, line: Line) -> None:
+        if unfinished := self._unfinished.get(line.stream):
+            unfinished.lines_left -= 1
+            if not line.text or unfinished.lines_left < 0 or re.search("out of memory|Traceback|Error", line.text):
+                del self._unfinished[line.stream]
+            else:
+                unfinished.text += unfinished.margin.body(line.text)[:400]
+                _read_clauses(unfinished.oom, unfinished.text)
+        if not self._unfinished or line.number > self._last_number + 20 * (self.context.streams.count + 1):
+            self._unfinished.clear()
+            del self.context.watches[self._read_more]
+
+
+def _backend(found: re.Match[str]) -> Backend:
+    signs: tuple[tuple[str, Backend], ...] = (
+        ("CPUAlloc", "host"),
+        ("HIP", "HIP"),
+        ("XPU", "XPU"),
+        ("_OUT_OF", "XPU"),
+        ("MPS", "MPS"),
+        ("Invalid", "MPS"),
+        ("NPU", "NPU"),
+    )
+    for sign, backend in signs:
+        if sign in found[0]:
+            return backend
+    return "CUDA"
+
+
+def _is_torchs_own(found: re.Match[str], text: str, oom: Oom) -> bool:
+    """Without a raise, only torch's own sentence counts: people and programs also talk about OOMs."""
+    if not (found["detailed"] or found["device"] or found["host"] or "rror: out of memory" in found[0]):
+        return False
+    return "Warning: " not in text[: found.start()] and (oom.total is not None or not is_quoted(text, found.start()))
+
+
+def _merge(first: Oom, again: Oom) -> None:
+    for field in fields(Oom):
+        if getattr(first, field.name) in (None, ()):
+            setattr(first, field.name, getattr(again, field.name))
+    if first.place.rank is None:
+        first.place = first.place._replace(rank=again.place.rank)
+    if again.incident and (again.fate == "test" or (again.fatal and not first.fatal)):
+        first.incident = again.incident
 
 
 def _read_clauses(oom: Oom, text: str) -> None:
+    text = "".join(text.split())
     for name, clause in _CLAUSES.items():
         if found := clause.search(text):
             setattr(oom, name, parse_size(found[found.lastindex or 0]))
@@ -121,7 +177,7 @@ def _read_clauses(oom: Oom, text: str) -> None:
         oom.device = int(device[1])
     if variable := _VARIABLE.search(text):
         oom.variable = variable[0]
-    oom.others += tuple((int(pid), parse_size(size)) for pid, size in _OTHER_PROCESS.findall(text))
+    oom.others = tuple((int(pid), parse_size(size)) for pid, size in _OTHER_PROCESS.findall(text))
 
 
 def _same_event(old: Oom, new: Oom) -> bool:

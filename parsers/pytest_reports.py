@@ -10,7 +10,7 @@ from .line import Line
 from .margin import is_prefix
 from .pytests import VERDICTS, find_node_id, name_in
 from .suites import Session, Suites
-from .tracebacks import HEADER
+from .traceback_block import HEADER
 
 _SECTIONS = (
     "FAILURES",
@@ -131,9 +131,27 @@ class PytestReports(Family):
         session = self._suites.resume(line, lead, "pytest", "reports")
         session.reported, session.in_captured_log = None, False
         self._sections[session.suite.place.line] = found[1]
-        if found[1] == "warnings summary":
-            self.context.close(line.stream)
         return True
+
+    @at("FAILED ")
+    def pasted_summary(self, line: Line) -> bool:
+        """Bug reports often hold only these lines."""
+        found = None if line.incident or self._suites.of(line.stream) else _SUMMARY_LINE.search(line.text, 0, 600)
+        if not found or ".py::" not in line.text or not is_prefix(lead := line.text[: found.start()]):
+            return False
+        session = self._suites.begin(line, lead, "pytest", "reports")
+        self._sections[session.suite.place.line] = "short test summary info"
+        return self._read(line)
+
+    @at("while loading conftest '")
+    def conftest(self, line: Line) -> None:
+        found = re.search(r"\w+ while loading conftest '(.+)'", line.text)
+        if found and is_prefix(lead := line.text[: found.start()]):
+            session = self._suites.resume(line, lead, "pytest", "reports")
+            failure = self._suites.begin_report(
+                session, found[1], Failure(self.context.place(line), "conftest.py", found[1], "errors")
+            )
+            self.context.open(line.stream, _Report(self.context, session, failure), line)
 
     def _read(self, line: Line) -> bool:
         session = self._suites.of(line.stream)
@@ -148,7 +166,7 @@ class PytestReports(Family):
             return True
         if not (body.startswith("_") and (heading := _HEADING.match(body))):
             return False
-        failure, title = None, heading["title"]
+        failure, title = None, heading["title"].removeprefix("[doctest] ")
         if section in ("FAILURES", "ERRORS"):
             outcome: Outcome = "errors" if heading["error"] else "failed"
             is_file = title.endswith(".py") or "/" in title.partition("[")[0]
@@ -161,6 +179,7 @@ class PytestReports(Family):
         """The report of a worker that crashed is headed by the test's file alone."""
         if not (node := find_node_id(test_id)):
             return headed
+        session.named[headed.outcome] -= 1
         session.suite.failures[:] = [failure for failure in session.suite.failures if failure is not headed]
         return self._suites.begin_report(
             session, node.title, Failure(headed.place, name_in(node.title), test_id, "failed")
@@ -180,12 +199,13 @@ class PytestReports(Family):
         if found[1] == "SUBFAILED":
             same = [f for name, group in session.by_title.items() if name.startswith(f"{title} ") for f in group]
         failure = next((f for f in same if f.test_id == test_id), None) or next(
-            (f for f in same if "::" not in f.test_id), None
+            (f for f in same if f.test_id == title or found[1] == "SUBFAILED"), None
         )
         if failure is None:
             named = Failure(self.context.place(line), name_in(title) if node else title, test_id, outcome)
             failure = self._suites.add_failure(session, title, named)
         failure.test_id = test_id
+        self._suites.count_named(session)
         if failure.incident or not message:
             return True
         line.incident = failure.incident = Incident(self.context.place(line), "traceback", "test")

@@ -32,7 +32,7 @@ _TOTALS: dict[str, Outcome] = {
     "xpassed": "xpassed",
 }
 _WORD = "|".join(VERDICTS)
-_VERDICT = re.compile(rf"(?:<- \S+ )?({_WORD})(?:(?:$| *[\[(])|(?<=PASSED)|(?<=FAILED)(?![: ]))")
+_VERDICT = re.compile(rf"(?:<- \S+ )?({_WORD})(?:(?:$| *[\[(]| +[\d.]+[um]?s$)|(?<=PASSED)|(?<=FAILED)(?![: ]))")
 _GLUED_VERDICT = re.compile(rf"[a-z\d\].)%]({_WORD})$")
 _XDIST = re.compile(rf"\[gw\d+\](?: \[[ \d%/]+\])? ({_WORD})(?: \[[\d.]+s\])? ")
 _PERCENT = re.compile(r" *\[ *\d+(?:%|/\d+)\]$")
@@ -101,6 +101,8 @@ class Pytests(Family):
         session, found = self._running(line), _COLLECTED.search(line.text)
         if session and found:
             session.suite.expected = int(found[2] or found[1] or found[3])
+            for amount, word in re.findall(r" / (\d{1,9}) (errors?|skipped)", line.text):  # whole files
+                session.suite.counts[_TOTALS[word]] += int(amount)
 
     @at(".py::")
     def verbose(self, line: Line) -> bool:
@@ -113,7 +115,7 @@ class Pytests(Family):
             session.suite.captured = True
             self._count(session, line, node, xdist[1])
             return True
-        verdict = _VERDICT.match(node.rest)
+        verdict = _VERDICT.match(node.rest) or (session and _GLUED_VERDICT.search(node.rest[-12:]))
         if not is_prefix(node.lead) or not (session or verdict):
             return False
         session = self._suites.resume(line, node.lead, "pytest", "pytest -v")
@@ -141,6 +143,12 @@ class Pytests(Family):
     def interrupted(self, line: Line) -> None:
         if session := self._suites.of(line.stream):
             session.suite.note = "interrupted"
+
+    @at("INTERNALERROR> Traceback")
+    def internal_error(self, line: Line) -> None:
+        if session := self._running(line):
+            session.suite.note = "pytest itself failed"
+            self._suites.drop(session)  # so that no summary can excuse the traceback
 
     @at(
         *spellings([*_TOTALS, "deselected", "deselected)", "collected", "warning", "warnings", "rerun", " ran"], " in ")

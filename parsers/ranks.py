@@ -13,9 +13,9 @@ from .streams import Tag, TagKind
 # The pattern before the number and after it.
 _TAGS: dict[TagKind, tuple[bytes, bytes]] = {
     "torch": (rb"\[rank", rb"\]:"),
-    "shard": (rb"TP(?<=[ _\[]TP)", rb"(?:(?:[ _][A-Z]+\d+)*\]|\w* pid=)"),
+    "shard": (rb"(?:TP(?<=[ _\[]TP)| rank=)", rb"(?:(?:[ _][A-Z]+\d+)*\]|\w*,? pid=)"),
     "torchrun": (rb"\[default", rb"\]:"),
-    "mpirun": (rb",", rb"\]<std"),
+    "mpirun": (rb",(?:mpirank:)?", rb"(?:,[\w-]+)?\]<std"),
     "label": (rb"\n(?:\d{4}-\d\d-\d\dT[\d:.]+Z )?(?: {0,5}(?=\d+: )|\[(?=\d+\] ))", rb"[:\]] "),
 }
 # Task 0's label, as srun or MPICH writes it. Labels are sought only in a log that has it or a labelled event.

@@ -11,7 +11,6 @@ from .line import Line
 from .margin import is_quoted
 from .streams import Stream
 from .suites import Suites
-from .tracebacks import Tracebacks
 
 _MESSAGE = re.compile(r"out of resource: (.{1,200}?),? ?Required: (\d{1,12}),? ?Hardware limit: ?(\d{1,12})")
 _RESOURCES = ("shared memory", "tensor memory", "threads")
@@ -53,8 +52,7 @@ class Resources(Family):
         elif "Autotuning failed with" in line.text:
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))
         else:
-            incident = line.incident or self.context.shared(Tracebacks).bare_exception(line)
-            error.incident = incident if incident and incident.fate != "harmless" else None
+            error.incident = line.incident if line.incident and line.incident.fate != "harmless" else None
         if first := self._first_message(line, error, figures, precompile=bool(choice)):
             first.repeat_lines = (*first.repeat_lines, line.number)[:_MOST_REPEAT_LINES]
             if error.incident and (first.incident is None or error.incident.fate == "test"):

@@ -1,6 +1,6 @@
 """Sizes as torch and nvidia-smi print them."""
 
-SIZE = r"(?<![\d.])(\d{1,20}(?:\.\d{1,10})? ?(?:bytes|[KMGTP]i?B|B\b))"
+SIZE = r"(?<!\d)(?<!\d\.)(\d{1,20}(?:\.\d{1,10})? ?(?:bytes|[KMGTP]i?B|B\b))"
 
 
 def parse_size(text: str) -> int:

@@ -11,8 +11,9 @@ FRAME = re.compile(
     r"|File (?P<ipython>[^\s\"]{1,1000}):(?P<ipython_line>\d{1,9})(?:, in (?P<ipython_function>[\w.<>]+))?"
     r"|(?P<cell>Cell In ?\[\d+\]), line (?P<cell_line>\d{1,9})(?:, in (?P<cell_function>[\w.<>]+))?"
     r"|│ (?P<rich>\S{1,1000}):(?P<rich_line>\d{1,9}) in (?P<rich_function>\S+)"
+    r"|^(?P<colab>/\S{1,1000}\.py|<ipython-input-[\w-]+>)() in (?P<colab_function>\w+(?=\()|<[\w :]+>)"
 )
-_POINTED_LINE = re.compile(r"(?:-+>|│ ❱) *\d+ +[│ ]*(.*?)[ │]*$")
+_POINTED_LINE = re.compile(r"(?:-+>|│ ❱) *(\d{1,9}) +[│ ]*(.*?)[ │]*$")
 _MOST_FRAMES = 400
 
 
@@ -25,13 +26,13 @@ def parse_frames(stack: str) -> tuple[Frame, ...]:
         text = text.strip()
         if found := FRAME.match(text):
             path, line, function = _parts(found)
-            frames.append(Frame(intern(path), int(line), intern(function or "<module>")))
+            frames.append(Frame(intern(path), int(line or 0), intern(function or "<module>")))
             wants_code = bool(found["path"])
         elif wants_code:
             frames[-1] = frames[-1]._replace(code=intern(text[:300]))
             wants_code = False
         elif frames and (pointed := _POINTED_LINE.match(text[:300])):
-            frames[-1] = frames[-1]._replace(code=pointed[1])
+            frames[-1] = frames[-1]._replace(line=int(pointed[1]), code=pointed[2])
     return tuple(frames if len(frames) <= _MOST_FRAMES else frames[: _MOST_FRAMES // 2] + frames[-_MOST_FRAMES // 2 :])
 
 

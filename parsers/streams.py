@@ -11,7 +11,7 @@ TagKind = Literal["torch", "shard", "torchrun", "mpirun", "label"]
 # A piece that holds none of these has no tag but a leading one.
 TAG_MARKERS: dict[TagKind | None, tuple[str, ...]] = {
     "torch": ("[rank",),
-    "shard": tuple(f"TP{digit}" for digit in range(10)),
+    "shard": (*(f"TP{digit}" for digit in range(10)), " rank="),
     "torchrun": ("[default",),
     "mpirun": ("]<std",),
     None: (" pid=",),
@@ -19,8 +19,8 @@ TAG_MARKERS: dict[TagKind | None, tuple[str, ...]] = {
 
 _TAG_REACH = 240
 _DISTINCT_TAG = re.compile(
-    r"\[(?:rank(?P<torch>\d{1,6})\]:|default(?P<torchrun>\d{1,6})\]:|[\w@.-]{1,64},(?P<mpirun>\d{1,6})\](?=<std))"
-    r"|TP(?<=[ _\[]TP)(?P<shard>\d{1,6})(?=(?:[ _][A-Z]+\d+)*\]|\w* pid=)"
+    r"\[(?:rank(?P<torch>\d{1,6})\]:|default(?P<torchrun>\d{1,6})\]:|[\w@.-]{1,64},(?:mpirank:)?(?P<mpirun>\d{1,6})(?:,[\w-]+)?\](?=<std))"
+    r"|(?:TP(?<=[ _\[]TP)|rank=)(?P<shard>\d{1,6})(?=(?:[ _][A-Z]+\d+)*\]|\w*,? pid=)"
     r"| pid=\d+(?:, ip=[\w.:]+)?\)"
 )
 # These look like ordinary text anywhere else.
@@ -61,7 +61,7 @@ class Streams:
     def __init__(self, rank: int | None) -> None:
         self.root = Stream(None, None, rank)
         self.tagged = True  # False spares the search, for text known to hold no TAG_MARKERS
-        self._count = 0
+        self.count = 0
 
     def of(self, text: str) -> Stream:
         stream = self.root
@@ -77,9 +77,9 @@ class Streams:
 
     def _child(self, parent: Stream, name: str, tag: Tag | None) -> Stream:
         if name not in parent.children:
-            if self._count >= _MAX_STREAMS:
+            if self.count >= _MAX_STREAMS:
                 return parent
-            self._count += 1
+            self.count += 1
             parent.children[name] = Stream(parent, tag, tag.rank if tag else parent.rank)
             if tag and tag.kind == "torch" and parent.tag and parent.tag.kind == "torchrun":
                 parent.rank = tag.rank  # torchrun's label is only the rank on its own node

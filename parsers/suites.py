@@ -26,6 +26,7 @@ class Session:
     confirmed: bool  # a few dots may be anything: until there is more evidence, the Run does not have the suite
     last_number: int
     by_title: dict[str, list[Failure]] = field(default_factory=dict[str, list[Failure]])
+    named: Counter[Outcome] = field(default_factory=Counter[Outcome])
     reported: Failure | None = None  # the one whose report is being read
     in_captured_log: bool = False
 
@@ -87,13 +88,19 @@ class Suites(Family):
     def add_failure(self, session: Session, title: str, failure: Failure) -> Failure:
         self.run.keep(session.suite.failures, failure, "test failures")
         session.by_title.setdefault(title, []).append(failure)
+        session.named[failure.outcome] += 1
         return failure
+
+    def count_named(self, session: Session) -> None:
+        """A log that starts at the reports has no marks for the failures that they name."""
+        session.suite.counts |= session.named
 
     def begin_report(self, session: Session, title: str, failure: Failure) -> Failure:
         """A report explains a failure that a verbose runner has named already."""
         named = (f for f in session.by_title.get(title, ()) if f.outcome == failure.outcome and f.incident is None)
         known = next(named, None) or self.add_failure(session, title, failure)
         known.place = failure.place
+        self.count_named(session)
         session.reported, session.in_captured_log = known, False
         self.context.outcomes.carried_on(session.stream, session.suite.place.line)
         return known

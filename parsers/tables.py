@@ -19,7 +19,7 @@ _TIME = r" (\d{1,12}\.\d{4}|inf|nan)(?: ms|s) (?:(\d{1,12}\.\d|nan|inf)%|<DIVIDE
 _ROW_TIME = re.compile(_TIME)
 _ROWS = re.compile(rf"^ *(\w+){_TIME}(.*)", re.MULTILINE)
 _ROW_RUN = r" *\w+ \d{1,12}\.\d{4} ms \d{1,12}\.\d%.*"
-_CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))\w+=[^ ,]+, ")
+_CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))[A-Z]\w*=[^ ,]+, ")
 _FOOTER = re.compile(
     r"AUTOTUNE (?:benchmarking )?takes (\d+\.\d+) seconds(?: and (\d+\.\d+) seconds precompiling)?"
     r"(?: for (\d{1,9}) choices)?(?: and (\d+\.\d+) seconds prescreening)?"
@@ -83,10 +83,11 @@ class Tables(Family):
         if not (found := _ROW_TIME.search(line.text)):
             return False
         before = line.text[: found.start()]
-        config_first = "=" in before and _CONFIG_AS_NAME.search(before)
-        name_start = config_first.start() if config_first else max(before.rfind(" "), before.rfind("\t")) + 1
+        last_word = before.rsplit(None, 1)[-1] if before.strip() else ""
+        config_first = "=" in last_word and _CONFIG_AS_NAME.search(before, max(0, len(before) - 2000))
+        name_start = config_first.start() if config_first else len(before) - len(last_word)
         lead, name = before[:name_start], before[name_start:]
-        if "]" in lead and torch_record(lead):
+        if "]" in lead and torch_record(lead) and not torch_record(opened[-1].lead):
             return False  # a prescreening time, which the logger prints in the same shape
         config = name if config_first else line.text[found.end() :]
         rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(line.take_run(lead.rstrip(), _ROW_RUN))]

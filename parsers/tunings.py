@@ -139,7 +139,7 @@ class Tunings(Family):
 
     def _keep(self, line: Line, tuning: Tuning) -> Tuning:
         self.run.keep(self.run.tunings, tuning, "tunings")
-        self.context.outcomes.progress(line.stream)
+        self.context.outcomes.progress(line.stream, sure=False)  # stdout may be flushed after a crash
         return tuning
 
 

@@ -217,7 +217,7 @@ class Monitor:
         left = sum(map(self._reading.unparsed, due))
         if not left:
             self._backlog_from = None
-        elif self._backlog_from is None and left >= _BIG_BACKLOG:
+        elif self._backlog_from is None and (left >= _BIG_BACKLOG or not self._reading.parsed):
             self._backlog_from = self._reading.parsed
         done = None if self._backlog_from is None else self._reading.parsed - self._backlog_from
         self.progress = None if done is None else done / (done + left)
@@ -227,6 +227,8 @@ class Monitor:
         for cut in cuts[:MAX_NOTICES]:
             self._note(cut)
         self.partial = bool(cuts)
+        if not self._due and (self._shown.changed or self.partial != self.run.partial):
+            self._shown.settle(partial=self.partial)
 
     def _note(self, notice: str) -> None:
         if len(self.notices) < MAX_NOTICES and notice not in self.notices:

@@ -195,7 +195,7 @@ def find_saved(target: str) -> SavedRun | None:
     """The run that a folder, an id or `last` names. An ordinary file or folder of that name wins."""
     # os.path's tests, unlike pathlib's, take a name that is too long or not permitted as absent.
     if os.path.lexists(target):
-        folder = Path(target).resolve()
+        folder = Path(os.path.realpath(target))
     elif target == "last":
         return next((saved for saved, _ in _newest_first()), None)
     else:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from ..memory import Oom
 from ..run import Run
 from ..units import listed, size
-from .growth import growth
+from .growth import growth, growth_before_peak
 
 Cause = Literal[
     "a cap", "one huge request", "another process", "fragmentation", "steady growth", "simply full", "host RAM"
@@ -87,7 +87,9 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
 def _growth_before(oom: Oom, run: Run) -> str | None:
     if run.job:
         moment = next((mark.time for mark in run.job.marks if mark.kind == "oom"), None)
-        found = growth(run.job, moment) if oom is run.ooms[0] or moment is None else None
+        found = growth_before_peak(run.job) if moment is None else growth(run.job, moment)
+        if oom is not run.ooms[0]:  # the timeline does not say when the later ones struck
+            return None
         return f"it rose by {size(found.bytes_per_s)} a second" if found else None
     same = (
         r for r in run.readings if r.place < oom.place and r.place.rank == oom.place.rank and r.device == oom.device

@@ -87,6 +87,7 @@ def table_sheet(tables: Sequence[Table], index: int, run: Run, _: ViewOptions) -
         footer=joined(
             f"top {len(choices)} of {tried} printed" if tried > len(choices) else None,
             "every choice, from the probe" if table.measured else None,
+            "times from the cache" if table.measured and table.seconds is None else None,
             f"{dropped} did not fit" if dropped else None,
             None if aten else speed.why_no_aten(table),
         ),

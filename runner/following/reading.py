@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...model.place import Source
 from ...model.run import Run
+from ...model.settle import settle
 from ...parsers.scanner import PIECE, Scanner
 from ..saved import SavedRun
 from .fair_lock import FairLock
@@ -110,6 +111,11 @@ class Reading:
         if self.records:
             with self._lock:
                 self.changed |= self.records.poll()
+
+    def settle(self, *, partial: bool) -> None:
+        with self._lock:
+            self.run.partial = partial
+            settle(self.run)
 
     def _add(self, feed: Feed) -> _Cursor:
         with self._lock:

@@ -25,6 +25,16 @@ def cause(log):
         ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.0", "oom-kill"),
         ("slurmstepd: error: *** JOB 12 ON node1 CANCELLED AT 2027-01-01T00:00:00 DUE TO TIME LIMIT ***", "cancelled"),
         ("##[error]Process completed with exit code 2.", "exit code 2"),
+        ("[ERROR] [launch.py:434:sigkill_handler] ['python', '--local_rank=3'] exits with return code = -9", "SIGKILL"),
+        ("trainer-1 exited with code 137", "SIGKILL"),
+        ("zsh: segmentation fault  python train.py", "SIGSEGV"),
+        ("free(): invalid pointer\nAborted", "SIGABRT"),
+        ("python: lib/Allocation.cpp:43: getOrder(): Assertion `!(a && b)' failed.", "assertion"),
+        ("Memory access fault by GPU node-2 (Agent handle: 0x55) on address 0x7f00.", "GPU memory fault"),
+        (
+            "W0304 10:11:12.345000 400 api.py:719] Received Signals.SIGHUP death signal, shutting down workers",
+            "stopped",
+        ),
     ],
 )
 def test_a_death_without_a_traceback_fails_the_run(log, name):
@@ -35,6 +45,7 @@ def test_a_death_without_a_traceback_fails_the_run(log, name):
     "log",
     [
         "Killed 3 idle workers",
+        "trainer-1 exited with code 0",
         "the old server was Killed",
         "NCCL INFO watchdog thread terminated normally",
         '    print("Segmentation fault (core dumped)")',
@@ -68,3 +79,14 @@ def test_an_untagged_traceback_gets_the_rank_that_torchrun_names():
 def test_a_failure_that_torchrun_restarts_from_is_survived():
     restart = "I0304 10:11:14.000000 400 api.py:1] [default] Worker group FAILED. 2/3 attempts left; will restart worker group\n"
     assert cause(prefixed("[rank1]: ", traceback("ValueError: bad")) + TORCHRUN % (1, 1) + restart) is None
+
+
+def test_a_rank_that_just_exits_is_the_cause_of_its_peers_errors():
+    assert cause(prefixed("[rank0]: ", LOST_PEER) + TORCHRUN % (3, 1)) == ("exit code 3", 1)
+
+
+def test_a_traceback_that_is_printed_again_with_its_rank_has_that_rank():
+    assert cause(traceback("ValueError: bad") + prefixed("[rank2]: ", traceback("ValueError: bad"))) == (
+        "ValueError",
+        2,
+    )

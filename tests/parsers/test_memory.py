@@ -1,3 +1,5 @@
+import textwrap
+
 import pytest
 from log_kit import oom, prefixed, read, sample, traceback
 
@@ -73,3 +75,19 @@ def test_printed_memory_tables_are_readings():
 def test_nvidia_smi_queries_are_readings_unless_a_figure_is_missing():
     readings = read("0, GPU-12ab, NVIDIA H100, 20480, 81559, 97\n1, GPU-34cd, NVIDIA H100, [N/A], [N/A], 0\n").readings
     assert [(reading.device, reading.used) for reading in readings] == [(0, 20480 * MIB)]
+
+
+@pytest.mark.parametrize("width", [37, 80])
+def test_a_message_that_a_terminal_wrapped_keeps_its_figures(width):
+    message = oom(cached="256.00 MiB")
+    for wrapped in (
+        textwrap.fill(message, width),
+        "\n".join(message[n : n + width] for n in range(0, len(message), width)),
+    ):
+        [found] = read(traceback(wrapped)).ooms
+        assert (found.requested, found.total, found.free, found.cached) == (2 * GIB, 79 * GIB, GIB, 256 * MIB)
+
+
+def test_equal_errors_of_two_processes_or_on_one_line_are_two():
+    assert len(read("".join(prefixed(f"(Worker pid={pid}) ", traceback(oom())) for pid in (7, 8))).ooms) == 2
+    assert len(read(traceback(oom() + oom().replace("GPU 0", "GPU 1"))).ooms) == 2

@@ -3,7 +3,17 @@ from log_kit import prefixed, read, table
 
 
 @pytest.mark.parametrize(
-    "tag", ["[rank%d]:", "[default%d]:", "[1,%d]<stdout>:", "[2027-01-01 10:00:00 TP%d] ", "%2d: ", "[%d] "]
+    "tag",
+    [
+        "[rank%d]:",
+        "[default%d]:",
+        "[1,%d]<stdout>:",
+        "[2027-01-01 10:00:00 TP%d] ",
+        "%2d: ",
+        "(VllmWorker rank=%d pid=7) ",
+        "[1,mpirank:%d,algo-1]<stdout>:",
+        "[%d] ",
+    ],
 )
 def test_ranks_are_found_on_lines_that_say_nothing_else(tag):
     run = read("".join(f"{tag % rank}step {step}\n" for step in range(5) for rank in (0, 1, 12)))

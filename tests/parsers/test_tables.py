@@ -117,3 +117,8 @@ def test_ranks_under_an_unknown_tag_keep_their_own_rows():
     other = prefixed("<gpu:b> ", table(("triton_mm_1", 0.01), op="mm(8x8, 8x8)")).splitlines(keepends=True)
     tables = read("".join([one[0], other[0], other[1], one[1], other[2], one[2]])).tables
     assert [found.winner.name for found in tables] == ["mm", "triton_mm_1"]
+
+
+@pytest.mark.parametrize("prefix", ["(Trainer pid=42, ip=192.0.2.1) ", "\xa0", GLOG])
+def test_a_prefix_stays_out_of_kernel_names(prefix):
+    assert rows(read(prefixed(prefix, table(("mm", 0.01)))).tables[0]) == [("mm", 0.01)]

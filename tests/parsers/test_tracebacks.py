@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -151,3 +152,57 @@ def test_a_rich_traceback():
         """)
     ).incidents
     assert (incident.cause.name, incident.frames) == ("ValueError", (("/job/train.py", 12, "<module>", "fit(model)"),))
+
+
+@pytest.mark.parametrize(
+    ("after", "status"),
+    [
+        ("INFO:     Application startup complete.\n", "no-failure-seen"),
+        ("".join(f"Processed {n} of 500 images\n" for n in range(6)), "no-failure-seen"),
+        ("NaN loss at step 1200\nLast good checkpoint: step 1000\n", "failed"),
+        ("Saved checkpoint at step 100\nTraining complete.\n", "failed"),
+        ("Epoch: 10%|#  | 1/10 [00:31<16:50]\nIteration: 3%|  | 15/500 [00:32<16:50]\n", "failed"),
+        ("".join(f"Killing subprocess {pid}\n" for pid in range(8)), "failed"),
+    ],
+    ids=["server-up", "any-loop", "own-message", "exit-hook", "nested-bars", "clean-up"],
+)
+def test_progress_is_told_from_a_dying_jobs_last_words(after, status):
+    assert outcome(traceback("ValueError: bad") + after)[0] == status
+
+
+def test_steps_that_were_flushed_after_a_crash_do_not_excuse_it():
+    assert outcome(traceback("ValueError: bad", "_run_module_as_main") + STEPS) == ("failed", "ValueError")
+    srun = "srun: error: node1: task 0: Exited with exit code 1\n"
+    assert outcome(traceback("ValueError: bad") + STEPS + srun) == ("failed", "ValueError")
+
+
+def test_an_early_error_that_the_job_outlived_is_not_the_cause_but_a_dead_threads_is():
+    between = "Loading model\nModel loaded\nStart training\n"
+    assert outcome(traceback("OSError: no plugin") + between + traceback("ValueError: bad"))[1] == "ValueError"
+    assert outcome(traceback("OSError: disk", "_bootstrap_inner") + between + traceback("_queue.Empty"))[1] == "OSError"
+
+
+@pytest.mark.parametrize(
+    ("log", "name"),
+    [
+        ("RuntimeError: CUDA error: an illegal memory access was encountered\n", "RuntimeError"),
+        ("torch._dynamo.exc.BackendCompilerFailed: backend='inductor' raised:\nOSError: no ptxas\n", "OSError"),
+        (traceback("**ValueError: bad**"), "ValueError"),
+        (json.dumps({"level": "ERROR", "exc_info": traceback("ValueError: bad")}) + "\n", "ValueError"),
+        (traceback("ValueError: bad").replace("\n", " "), "ValueError"),
+        (
+            "KeyError     Traceback (most recent call last)\n/lib/a.py in f(x)\n----> 3     x[1]\n\nKeyError: 1\n",
+            "KeyError",
+        ),
+        ("FAILED test_a.py::test_b - KeyError: 1\n", "KeyError"),
+    ],
+    ids=["last-line", "wrapper", "markdown", "json", "one-line", "colab", "pytest-summary"],
+)
+def test_a_failure_as_people_paste_it(log, name):
+    assert outcome(log) == ("failed", name)
+
+
+def test_an_exception_group_is_explained_by_its_member():
+    member = prefixed("    | ", traceback("ValueError: bad"))
+    group = prefixed("  | ", traceback("ExceptionGroup: errors in a TaskGroup (1 sub-exception)"))
+    assert outcome(f"{group}  +-+---------------- 1 ----------------\n{member}") == ("failed", "ValueError")

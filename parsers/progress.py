@@ -1,0 +1,75 @@
+"""Signs that a job has gone on with its work."""
+
+import re
+
+_STEP = re.compile(
+    r"\b(?:step|iter|iteration|epoch|batch|episode|global_step)s?(?:\(\w+\))?['\"]?[ :=#\[(]{1,12}\d"
+    r"|\bloss['\"]?[ :=]{1,3}-?\d|\d\.\d+ ?(?:tok(?:en)?s|samples|img|images)/s|\" 200\b|throughput"
+)
+_MILESTONE = re.compile(
+    r"100%\||trial \d+ finished|startup complete|running on (?:local url|http)|starting server|server is (?:fired up|ready)"
+)
+# An exit hook or the script around a job prints these after a crash too.
+_FAREWELL = re.compile(
+    r"\b(?:saved|saving) (?:model|checkpoint)|\b(?:training|run|job) (?:is )?(?:complete|finished|done)"
+    r"|(?:completed|finished) successfully"
+)
+# What a dying job still prints: a tracker's summary, errors, clean-up, a bar's last redraw.
+_LAST_WORDS = re.compile(
+    r"wandb:|error|exception|fail|(?<!100)%\||warn|0x[0-9a-f]|kill|signal|terminat|exit|nccl|shut|clean|destroy|abort"
+    r"|frame #|file \"|\bpid\b *:|rank +:"
+)
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+_BAR_COUNT = re.compile(r"\| *(\d+)/(\d+) \[")
+
+_REPEATS_OF_A_STEP = 2  # one may be the end of the exception's own message
+_REPEATS_OF_ANY_LINE = 5
+
+
+def _words(text: str) -> str:
+    return text[-400:].rpartition("\r")[2].lower()
+
+
+def _shape(words: str) -> str:
+    return "".join(_NUMBER.sub("", words).split())
+
+
+def is_step(text: str) -> bool:
+    words = _words(text)
+    return bool(_STEP.search(words) or _MILESTONE.search(words) or _FAREWELL.search(words)) and not _LAST_WORDS.search(
+        words
+    )
+
+
+class Signs:
+    """What one stream has printed since its last incident."""
+
+    def __init__(self) -> None:
+        self.ordinary_lines = 0
+        self.stepped = False
+        self.sure = False
+        self._numbers: dict[str, set[str]] = {}  # a loop prints the same words with other numbers
+
+    def read(self, text: str) -> None:
+        words = _words(text)
+        if not words or _LAST_WORDS.search(words):
+            return
+        self.ordinary_lines += 1
+        self.sure |= bool(_MILESTONE.search(words))
+        step = _STEP.search(words)
+        self.stepped |= bool(step or _FAREWELL.search(words))
+        if step:
+            self._saw(_shape(words[: step.end()]), words[step.start() :], _REPEATS_OF_A_STEP)
+        elif sum(map(str.isalpha, words[-40:])) > 3:
+            message = words.rpartition("]")[2]  # ranks differ in the numbers of their prefixes
+            self._saw(_shape(message), message, _REPEATS_OF_ANY_LINE)
+
+    def read_bar(self, text: str) -> None:
+        """A bar that moves may not end its line for hours."""
+        for done, total in _BAR_COUNT.findall(text[-1000:]):
+            self._saw(total, done, 2)
+
+    def _saw(self, shape: str, instance: str, enough: int) -> None:
+        seen = self._numbers.setdefault(shape, set())
+        seen.add(instance)
+        self.sure |= len(seen) >= enough
