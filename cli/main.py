@@ -1,10 +1,11 @@
 """The command line. Each command imports what it needs, so that none waits for another's libraries."""
 
 import argparse
-import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from io import TextIOWrapper
+from typing import cast
 
 from ..runner.errors import InputError
 
@@ -42,8 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     name = arguments.pop(0) if arguments and arguments[0] in _COMMANDS else ""
     parser = argparse.ArgumentParser(f"inductop {name}".strip(), formatter_class=argparse.RawDescriptionHelpFormatter)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")
     try:
         code = _COMMANDS.get(name, _watch)(parser, arguments)
         sys.stdout.flush()

@@ -56,7 +56,7 @@ class _Unfinished:
     oom: Oom
     text: str
     margin: Margin
-    lines_left: int = 12
+    lines_left: int = 16
 
 
 class Ooms(Family):
@@ -116,7 +116,7 @@ class Ooms(Family):
     def _await_more(self, line: Line, oom: Oom, text: str, lead: str) -> None:
         self._unfinished.pop(line.stream, None)
         if oom.cached is None:
-            margin = margin_of(re.sub(r"\S*Error: .*", "", lead[:400]))
+            margin = margin_of(re.sub(r"[\w.]*(?:Error: .*|$)", "", lead[:400]))
             self._unfinished[line.stream], self._last_number = _Unfinished(oom, text, margin), line.number
             self.context.watches[self._read_more] = EVERY_LINE
 

@@ -7,7 +7,8 @@ _STEP = re.compile(
     r"|\bloss['\"]?[ :=]{1,3}-?\d|\d\.\d+ ?(?:tok(?:en)?s|samples|img|images)/s|\" 200\b|throughput"
 )
 _MILESTONE = re.compile(
-    r"100%\||trial \d+ finished|startup complete|running on (?:local url|http)|starting server|server is (?:fired up|ready)"
+    r"100%\||trial \d+ finished|startup complete|running on (?:local url|http)"
+    r"|starting server|server is (?:fired up|ready)"
 )
 # An exit hook or the script around a job prints these after a crash too.
 _FAREWELL = re.compile(
@@ -59,7 +60,7 @@ class Signs:
         step = _STEP.search(words)
         self.stepped |= bool(step or _FAREWELL.search(words))
         if step:
-            self._saw(_shape(words[: step.end()]), words[step.start() :], _REPEATS_OF_A_STEP)
+            self._saw(_shape(words[: step.end()]), words, _REPEATS_OF_A_STEP)
         elif sum(map(str.isalpha, words[-40:])) > 3:
             message = words.rpartition("]")[2]  # ranks differ in the numbers of their prefixes
             self._saw(_shape(message), message, _REPEATS_OF_ANY_LINE)

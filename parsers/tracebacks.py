@@ -84,9 +84,8 @@ class Tracebacks(Family):
         block = Traceback(self, incident, line, lead, inner)
         self.context.open(line.stream, block, line)
         parent = line.stream.parent
-        if (
-            parent and HEADER in line.text and not is_prefix(lead)
-        ):  # the tag is the logger's, and may be on this line alone
+        # The tag may be a logger's, and on this line alone.
+        if parent and HEADER in line.text and (parent.block is None or not is_prefix(lead)):
             self.context.open(parent, block, line)
         return block
 

@@ -59,7 +59,7 @@ def so_far(text):
 @pytest.mark.parametrize(
     "arguments",
     ["unittest", "unittest -v", "pytest", "pytest -q", "pytest -v", "pytest -s", "pytest -v -s", "pytest -n 2", "pytest -v -n 2",
-     "pytest --tb=short -rA", "pytest --tb=native", "pytest --tb=no"],
+     "pytest --tb=short -rA", "pytest --tb=native", "pytest --tb=no", "pytest -o console_output_style=count", "pytest -v -o console_output_style=times"],
 )  # fmt: skip
 def test_counts_are_exact_before_the_summary_and_after(tmp_path, arguments):
     text, wanted = output_of(tmp_path, arguments), UNITTEST if arguments.startswith("unittest") else PYTEST
