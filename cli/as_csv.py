@@ -43,7 +43,7 @@ def _rows(run: Run) -> Iterator[tuple[object, ...]]:
     ) -> tuple[object, ...]:
         values = settings(choice.config)
         numbers = (value if type(value := values.get(name)) is int else None for name in TRENDS)
-        where = files[place.source], choice.line or place.line, place.rank
+        where = files[place.source], place.line + choice.below, place.rank
         return (*search, *where, position, _text(choice.name), *more, *numbers, _text(choice.config))
 
     for number, table in enumerate(run.tables, 1):

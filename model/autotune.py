@@ -26,7 +26,7 @@ class Choice(NamedTuple):
     name: str
     ms: float | None  # None when it failed or was skipped (`inf`)
     config: str = ""
-    line: int | None = None  # None when only the probe saw it
+    below: int = 0  # how many lines under its table's header it was printed, if it was
 
     @property
     def backend(self) -> Backend:

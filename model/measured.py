@@ -159,8 +159,8 @@ class TableMerge(_Merge[Table]):
         logged.ambiguous = probed is None and id(logged) in self._ambiguous
         logged.measured = None
         if probed is not None:
-            lines = {choice.name: choice.line for choice in logged.printed}
-            logged.measured = [choice._replace(line=lines.get(choice.name)) for choice in probed.choices]
+            lines = {choice.name: choice.below for choice in logged.printed}
+            logged.measured = [choice._replace(below=lines.get(choice.name, 0)) for choice in probed.choices]
 
 
 class TuningMerge(_Merge[Tuning]):

@@ -15,19 +15,19 @@ _WRAPPERS = re.compile(
     r"(?:BackendCompilerFailed|InductorError|LoweringException|SubprocException|RayTaskError|ProcessRaisedException"
     r"|InternalTorchDynamoError|RemoteTraceback|ExceptionGroup|RetryError)$"
 )
-_ECHO = re.compile(
-    r"^(?:Base)?ExceptionGroup|See stack trace for the root cause|^EOFError: $|"
-    r"ChildFailedError|Connection (?:closed|reset) by peer|[Ss]ee root cause above|EngineDeadError|Broken pipe"
-    r"|NCCL communicator was aborted|remote process exited|ncclRemoteError|collective operation timeout"
-    r"|watchdog (?:thread terminated|got stuck)|Timed out waiting \d+ms for (?:send|recv)|failed to recv, got 0 bytes"
-    r"|Socket Timeout|RendezvousConnectionError|SignalException|DataLoader worker \(pid\(s\)|CalledProcessError"
-    r"|WorkerProc initialization failed|ProcessExitedException: process \d+ terminated with exit code"
-)
-_ECHO_REACH = 400
-POISON = re.compile(
-    r"an illegal memory access was|device-side assert triggered|(?:error|\]): misaligned address"
-    r"|unspecified launch failure|an illegal instruction was"
-)
+# What says only that another process has failed.
+_ECHO = (
+    "ChildFailedError", "CalledProcessError", "SignalException", "EngineDeadError", "RendezvousConnectionError",
+    " by peer", "Broken pipe", "Socket Timeout", "failed to recv, got 0 bytes", "ms for send ", "ms for recv ",
+    "NCCL communicator was aborted", "remote process exited", "ncclRemoteError", "collective operation timeout",
+    "watchdog thread terminated", "watchdog got stuck", "ee root cause above", "stack trace for the root cause",
+    "DataLoader worker (pid(s)", "WorkerProc initialization failed", " terminated with exit code",
+)  # fmt: skip
+_REACH = 400  # into a message
+_POISON = (
+    "an illegal memory access was", "an illegal instruction was", "device-side assert triggered",
+    ": misaligned address", "unspecified launch failure",
+)  # fmt: skip
 _GPU_ERROR = re.compile(r"(?:CUDA|HIP)(?: driver)? [Ee]rror|Triton Error \[|CU[A-Z]+_STATUS_|cuDNN error")
 _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
 
@@ -41,6 +41,19 @@ def read_exception(text: str, number: int, frames: tuple[Frame, ...] = (), *, ex
     return [raised, *(read_exception(raised.message, number, frames) if is_wrapper(raised) else ())]
 
 
+def is_poison(text: str) -> bool:
+    """Whether the error kills the CUDA context."""
+    return any(phrase in text for phrase in _POISON)
+
+
+def _is_echo(text: str) -> bool:
+    return (
+        text.startswith(("ExceptionGroup", "BaseExceptionGroup"))
+        or text == "EOFError: "
+        or any(p in text for p in _ECHO)
+    )
+
+
 def is_wrapper(raised: Raised) -> bool:
     if raised.message.startswith("Caught "):  # a DataLoader worker or a DataParallel replica
         return True
@@ -50,7 +63,7 @@ def is_wrapper(raised: Raised) -> bool:
 def extend_message(incident: Incident, position: int, text: str) -> None:
     shorter = incident.chain[position]
     incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{text[:1000]}")
-    if POISON.search(text) or (len(shorter.message) < _ECHO_REACH and _ECHO.search(text[:_ECHO_REACH])):
+    if len(shorter.message) < _REACH and (is_poison(text[:_REACH]) or _is_echo(text[:_REACH])):
         choose_cause(incident)
     elif incident.cause is shorter:
         incident.cause = incident.chain[position]
@@ -60,8 +73,8 @@ def choose_cause(incident: Incident) -> None:
     """Python ends a chain with the exception that mattered, unless that one only wraps or echoes another."""
     chain = incident.chain
     telling = [raised for raised in chain if not is_wrapper(raised)] or chain
-    poisoned = next((raised for raised in telling if POISON.search(raised.message)), None)
-    own = [raised for raised in telling if not _ECHO.search(f"{raised.name}: {raised.message[:_ECHO_REACH]}")]
+    poisoned = next((raised for raised in telling if is_poison(raised.message[:_REACH])), None)
+    own = [raised for raised in telling if not _is_echo(f"{raised.name}: {raised.message[:_REACH]}")]
     cause = poisoned or (own or telling)[-1]
     incident.cause = cause
     incident.poison = poisoned is not None

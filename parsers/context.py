@@ -18,7 +18,7 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 Shared = TypeVar("Shared")
 
 # Every line is visited while a block is open, so one whose stream stays silent is given up.
-_SWEEP_EVERY = 500
+_SWEEP_EVERY = 250
 _PATIENCE_A_STREAM = 20
 _LONG_PATIENCE = 20_000
 
@@ -62,13 +62,11 @@ class Context:
         self.blocks: dict[Stream, Block] = {}
         self.watches: dict[Handler, re.Pattern[bytes]] = {}
         self._shared: dict[Callable[[Context], Any], Any] = {}
-        self._next_sweep = 0
+        self.next_sweep = 0
 
     def shared(self, kind: Callable[["Context"], Shared]) -> Shared:
         """This log's one instance of a family, or of state that families share."""
-        if kind not in self._shared:
-            self._shared[kind] = kind(self)
-        return self._shared[kind]
+        return self._shared.get(kind) or self._shared.setdefault(kind, kind(self))
 
     def place(self, line: Line) -> Place:
         stream = line.stream
@@ -92,12 +90,11 @@ class Context:
             block.closed()
 
     def close_abandoned(self, number: int) -> None:
-        if number >= self._next_sweep:
-            self._next_sweep = number + _SWEEP_EVERY
-            patience = _SWEEP_EVERY + _PATIENCE_A_STREAM * self.streams.count
-            for stream, block in list(self.blocks.items()):
-                if number - block.last_number >= patience + _LONG_PATIENCE * block.waits_long:
-                    self.close(stream)
+        self.next_sweep = number + _SWEEP_EVERY
+        patience = _SWEEP_EVERY + _PATIENCE_A_STREAM * self.streams.count
+        for stream, block in list(self.blocks.items()):
+            if number - block.last_number >= patience + _LONG_PATIENCE * block.waits_long:
+                self.close(stream)
 
 
 class Family:

@@ -11,7 +11,7 @@ from .line import count_lines
 
 _CACHES = {b"fxgraph": "FX graph", b"autograd": "AOTAutograd"}
 _CACHE_COUNTER = re.compile(rb"'(fxgraph|autograd)_cache_(hit|miss|bypass)', (\d{1,9})\)")
-_LATER_COMPILE = re.compile(rb"\.py:\d+\] \[(\d{1,6})/([1-9]\d{0,5})(?:_\d+)?\]")
+_LATER_COMPILE = re.compile(rb"\.py:\d+\] \[(\d{1,6})/([1-9](?=_)|[1-9]\d?(?=\]))")
 
 
 def _count_cache_use(context: Context, buffer: bytes, start: int, first: int) -> None:
@@ -38,5 +38,5 @@ def _count_compiles(context: Context, buffer: bytes, start: int, first: int) -> 
 # Each is called with a piece that holds its marker, the offset of the piece's first line, and that line's number.
 COUNTERS: dict[tuple[str, ...], Callable[[Context, bytes, int, int], None]] = {
     ("_cache_hit', ", "_cache_miss', ", "_cache_bypass', "): _count_cache_use,
-    tuple(f"] [{digit}" for digit in range(10)): _count_compiles,
+    tuple(f"/{number}{end}" for number in range(1, 100) for end in "]_"[: 1 + (number < 10)]): _count_compiles,
 }

@@ -4,7 +4,7 @@ import re
 
 from ..model.compiles import Note
 from ..model.incidents import Fate, Incident, Kind, Raised
-from .causes import POISON, choose_cause
+from .causes import choose_cause, is_poison
 from .context import Context, Family, at
 from .line import Line
 from .margin import is_quoted, torch_record
@@ -62,7 +62,12 @@ class _DroppedChoice(Announcement):
             if self._explained:  # otherwise the error is in a traceback, which follows
                 self.context.close(line.stream)
             return True
-        if _DROPPED.search(text) or "AUTOTUNE " in text or (self.patience == 1 and not torch_record(text)):
+        if (
+            "during autotuning:" in text
+            or "CUDA compilation error" in text
+            or "AUTOTUNE " in text
+            or (self.patience == 1 and not torch_record(text))
+        ):
             self.context.close(line.stream)
             return False
         if not self._explained and text and not text.rstrip(". ").endswith("%s"):
@@ -150,7 +155,7 @@ def _explain(context: Context, incident: Incident, line: Line, text: str) -> Non
     record = torch_record(text)
     reason = (record.body if record else text).removeprefix("Exception ").strip()
     incident.evidence.append((line.number, reason[:1000]))
-    if POISON.search(reason):  # the autotuner carries on, but the CUDA context is dead
+    if is_poison(reason):  # the autotuner carries on, but the CUDA context is dead
         incident.kind, incident.fate = "device", "fatal"
         incident.chain.append(Raised("CUDA error", reason.removeprefix("CUDA error: "), line.number))
         choose_cause(incident)

@@ -28,20 +28,20 @@ class Intake:
     @property
     def unfinished(self) -> bytes:
         """The last line so far, which has no newline yet."""
-        return self._clean(bytes(self._tail))
+        return self._clean(bytes(self._tail).removeprefix(codecs.BOM_UTF8 * self._first))
 
-    def whole_lines(self, data: bytes) -> bytes:
-        """The lines that at most PIECE more bytes complete, each with its newline."""
+    def whole_lines(self, previous: bytes, data: bytes) -> bytes:
+        """`previous`, and then the lines that at most PIECE more bytes complete, each with its newline."""
         first_end = data.find(b"\n")
         if first_end < 0:
             self._hold(data)
-            return b""
+            return previous
         self._hold(data[:first_end])
         last_end = data.rfind(b"\n") + 1
-        lines = b"".join((self._tail, memoryview(data)[first_end:last_end]))
         if self._first:
-            self._docker = bool(_DOCKER_LINE.match(lines))
-        lines = self._clean(lines)
+            self._tail = self._tail.removeprefix(codecs.BOM_UTF8)
+            self._docker = bool(_DOCKER_LINE.match(self._tail))
+        lines = self._clean(b"".join((previous, self._tail, memoryview(data)[first_end:last_end])), len(previous))
         self.cut_lines += self._tail_cut
         self._tail, self._tail_cut, self._first = bytearray(data[last_end:]), False, False
         return lines
@@ -52,12 +52,10 @@ class Intake:
             del self._tail[PIECE // 2 : -PIECE // 2]
             self._tail_cut = True
 
-    def _clean(self, text: bytes) -> bytes:
-        if self._first:
-            text = text.removeprefix(codecs.BOM_UTF8)
+    def _clean(self, text: bytes, start: int = 0) -> bytes:
         if self._docker:
-            text = _DOCKER_LINE.sub(_unwrap_docker, text)
-        return _ESCAPES.sub(b"", text) if b"\x1b" in text else text
+            text = text[:start] + _DOCKER_LINE.sub(_unwrap_docker, text[start:])
+        return text[:start] + _ESCAPES.sub(b"", text[start:]) if b"\x1b" in text else text
 
 
 def _unwrap_docker(line: re.Match[bytes]) -> bytes:

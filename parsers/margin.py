@@ -7,6 +7,7 @@ from typing import NamedTuple
 EVERY_LINE = re.compile(rb"\n")
 
 _LONGEST = 400
+_NO_CLOCK = str.maketrans("123456789", "000000000")
 _TOKEN = re.compile(r"([\w.-]*\w)|(\s+)|(.)")
 _PROSE_ENDING = re.compile(r"(?:^|\s)[A-Za-z']+ [a-z']+[.,:]?\s*$")
 _PREFIX_SIGN = re.compile(r"[\d\[\]|<>()@#=\t]")
@@ -40,9 +41,12 @@ class Margin:
         return (text if rest is None else rest).lstrip()
 
 
-@lru_cache(maxsize=1024)
 def margin_of(lead: str) -> Margin:
-    lead = lead.strip()
+    return _margin_of_masked(lead.strip().translate(_NO_CLOCK))
+
+
+@lru_cache(maxsize=1024)
+def _margin_of_masked(lead: str) -> Margin:
     return _margin(r"\s*" + _TOKEN.sub(_shape, lead) if lead and len(lead) <= _LONGEST else "")
 
 
@@ -79,7 +83,7 @@ class Record(NamedTuple):
 
 
 def torch_record(text: str) -> Record | None:
-    found = _TORCH_RECORD.search(text, 0, 700)
+    found = _TORCH_RECORD.search(text, 0, 700) if "]" in text else None
     if not found:
         return None
     stamp, level, compile_id, old_stamp, old_id, old_level = found.groups()

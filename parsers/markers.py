@@ -7,9 +7,10 @@ import hyperscan
 
 
 class MarkerSearch:
-    def __init__(self, markers: Sequence[Sequence[str]], flags: Sequence[Sequence[str]]) -> None:
-        """Each group of literals has a number. Of a flag, numbered after the markers, only the first match is found."""
+    def __init__(self, markers: Sequence[Sequence[str]], flags: Sequence[tuple[str, ...]]) -> None:
+        """Markers and flags are groups of literals. Of a flag, it only matters whether it is there at all."""
         literals = [(number, text) for number, group in enumerate([*markers, *flags]) for text in dict.fromkeys(group)]
+        self._flags, self._first_flag = flags, len(markers)
         self._database = hyperscan.Database()
         self._database.compile(
             expressions=[text.encode() for _, text in literals],
@@ -19,14 +20,19 @@ class MarkerSearch:
         )
         self._one_at_a_time = threading.Lock()  # the database has one scratch space
 
-    def find(self, buffer: bytes) -> list[tuple[int, int]]:
-        """Each match's end offset and number, in order."""
+    def find(self, buffer: bytes) -> tuple[list[tuple[int, int]], set[tuple[str, ...]]]:
+        """Each marker's end offset and number, in order; and the flags that are there."""
         hits: list[tuple[int, int]] = []
+        flags: set[tuple[str, ...]] = set()
+        first_flag = self._first_flag
 
         def on_match(number: int, _start: int, end: int, _flags: int, _context: object) -> None:
-            hits.append((end, number))
+            if number < first_flag:
+                hits.append((end, number))
+            else:
+                flags.add(self._flags[number - first_flag])
 
         with self._one_at_a_time:
             self._database.scan(buffer, match_event_handler=on_match)
         hits.sort()
-        return hits
+        return hits, flags

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from sys import intern
 
 from ..model.autotune import Table, Tuning
@@ -19,6 +20,12 @@ _MOST_WAITING = 5000
 _MOST_REPEAT_LINES = 20
 
 Figures = tuple[str, int, int]
+
+
+@lru_cache(maxsize=1024)
+def _figures(resource: str, required: str, limit: str) -> Figures:
+    """Cached, so that the many errors of one size share them."""
+    return resource, int(required), int(limit)
 
 
 @dataclass(slots=True)
@@ -45,9 +52,9 @@ class Resources(Family):
             return True
         # torch's static launcher names the kernel where Triton names the resource.
         resource, kernel = (found[1], None) if found[1] in _RESOURCES else ("shared memory", found[1])
-        figures = intern(resource), int(found[2]), int(found[3])
+        figures = _figures(resource, found[2], found[3])
         error = ResourceError(self.context.place(line), *figures, kernel)
-        if choice := _CHOICE.search(line.text, found.end()):
+        if choice := "for benchmark choice" in line.text and _CHOICE.search(line.text, found.end()):
             error.path, error.config = choice[1], intern(choice[2])
         elif "Autotuning failed with" in line.text:
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))

@@ -1,9 +1,6 @@
 """Reads one log. Python visits only the lines that hold a marker or that an open block or watch asks for."""
 
-import re
-from collections.abc import Sequence
-from functools import cache
-from typing import NamedTuple
+from functools import cache, lru_cache
 
 from ..model.run import Run
 from .context import Context, Family, Handler
@@ -12,31 +9,30 @@ from .families import CONSOLE_FAMILIES
 from .intake import PIECE, Intake
 from .line import Line, count_lines, decode, last_line
 from .markers import MarkerSearch
-from .ranks import LABEL_MARKERS
-from .streams import TAG_MARKERS, TagKind
+from .ranks import FIRST_FLAGS
 from .trace import Trace, is_trace
 
-__all__ = ["PIECE", "Scanner"]
+__all__ = ["PIECE", "Scanner", "prepare"]
 
-_FLAGS = (*TAG_MARKERS.values(), *COUNTERS, LABEL_MARKERS)
-_LABEL = re.compile("|".join(map(re.escape, LABEL_MARKERS)).encode())
-
-
-class _Plan(NamedTuple):
-    search: MarkerSearch
-    methods: list[tuple[type[Family], str]]  # by marker number
+Families = tuple[type[Family], ...]
+Flags = tuple[tuple[str, ...], ...]
 
 
 @cache
-def _plan(families: Sequence[type[Family]]) -> _Plan:
-    marked = [
-        (family, name, method.markers)
-        for family in families
-        for name, method in vars(family).items()
-        if hasattr(method, "markers")
+def _marked_methods(families: Families) -> list[tuple[type[Family], str]]:
+    return [
+        (family, name) for family in families for name, method in vars(family).items() if hasattr(method, "markers")
     ]
-    search = MarkerSearch([markers for _, _, markers in marked], _FLAGS)
-    return _Plan(search, [(family, name) for family, name, _ in marked])
+
+
+@lru_cache(maxsize=8)
+def _search(families: Families, flags: Flags) -> MarkerSearch:
+    return MarkerSearch([getattr(family, name).markers for family, name in _marked_methods(families)], flags)
+
+
+def prepare() -> None:
+    """Compile the markers ahead of the first log."""
+    _search(CONSOLE_FAMILIES, (*FIRST_FLAGS.values(), *COUNTERS))
 
 
 class Scanner:
@@ -49,16 +45,17 @@ class Scanner:
         self._context = Context(run, source)
         self._intake = Intake()
         self._previous = b"\n"
-        self._is_trace = False
+        self._peeked = False
         self._choose(CONSOLE_FAMILIES)
 
-    def feed(self, data: bytes) -> None:
-        self._peek(None)
+    def feed(self, data: bytes, *, more: bool = False) -> None:
+        """With `more`, further bytes are at hand, so the unfinished last line is not worth a look."""
+        if self._peeked:
+            self._peek(None)
+        self.holds_message = False
         for offset in range(0, len(data), PIECE):
             self._take(data[offset : offset + PIECE])
-        unfinished = self._intake.unfinished
-        self.holds_message = False
-        if unfinished:
+        if not more and (unfinished := self._intake.unfinished):
             self._context.streams.tagged = True
             buffer, text = self._previous + unfinished, decode(unfinished)
             stream = self._context.streams.of(text)
@@ -77,59 +74,50 @@ class Scanner:
         for family in self._families:
             family.finish()
 
-    def _choose(self, families: Sequence[type[Family]]) -> None:
-        self._plan = _plan(families)
-        self._families = [self._context.shared(family) for family in families]
-        self._handlers: list[Handler] = [getattr(self._context.shared(kind), name) for kind, name in self._plan.methods]
+    def _choose(self, families: Families) -> None:
+        shared = self._context.shared
+        self._kinds = families
+        self._families = [shared(family) for family in families]
+        self._handlers: list[Handler] = [getattr(shared(family), name) for family, name in _marked_methods(families)]
 
     def _peek(self, line: Line | None) -> bool:
+        self._peeked = line is not None
         return any(family.peek(line) for family in self._families)
 
     def _may_matter(self, unfinished: bytes) -> bool:
         context = self._context
         if context.blocks or context.watches or context.outcomes.watch_until > self._source.lines:
             return True
-        return any(number < len(self._handlers) for _, number in self._plan.search.find(unfinished + b"\n"))
+        return bool(self._find(unfinished + b"\n")[0])
+
+    def _find(self, buffer: bytes) -> tuple[list[tuple[int, int]], set[tuple[str, ...]]]:
+        # A trace's payloads may hold any text at all, so it has no flags.
+        flags = (*self._context.ranks.flags.values(), *COUNTERS) if self._kinds is CONSOLE_FAMILIES else ()
+        return _search(self._kinds, flags).find(buffer)
 
     def _take(self, data: bytes) -> None:
-        cut_before = self._intake.cut_lines
-        lines = self._intake.whole_lines(data)
+        cut_before, start, first = self._intake.cut_lines, len(self._previous), self._source.lines + 1
+        buffer = self._intake.whole_lines(self._previous, data)
         if self._intake.cut_lines > cut_before:
             self._run.left_out["middles of lines over 256 KiB"] += 1
-        if not lines:
+        if len(buffer) == start:
             return
-        if self._source.lines == 0 and is_trace(lines):
-            self._is_trace = True
-            self._context.watches.clear()
-            self._choose((Trace,))
-        buffer, start, first = self._previous + lines, len(self._previous), self._source.lines + 1
-        self._previous = last_line(buffer, len(buffer))
-
-        hits = self._plan.search.find(buffer)
-        first_flag = len(self._handlers)
-        # A trace's payloads may hold any text at all.
-        flags = {_FLAGS[number - first_flag] for _, number in hits if number >= first_flag and not self._is_trace}
-        hits = [hit for hit in hits if hit[1] < first_flag]
         context = self._context
-        context.streams.tagged = not flags.isdisjoint(TAG_MARKERS.values())
-        if LABEL_MARKERS in flags and context.ranks.labels_from is None and (label := _LABEL.search(buffer, start - 1)):
-            label_line = first + buffer.count(b"\n", start, label.start() + 1)
-        else:
-            label_line = None
-
+        if first == 1 and is_trace(buffer, start):
+            context.watches.clear()
+            self._choose((Trace,))
+        self._previous = last_line(buffer, len(buffer))
+        hits, flags = self._find(buffer)
+        context.streams.tagged = context.ranks.may_be_tagged(flags)
         self._source.lines = self._visit(buffer, start, hits)
-
-        if label_line is not None:
-            context.ranks.labels_from = min(label_line, context.ranks.labels_from or label_line)
-        kinds: list[TagKind] = [kind for kind, marker in TAG_MARKERS.items() if kind and marker in flags]
-        context.ranks.sweep(buffer, start, first, self._source.lines, kinds)
-        for marker, count in COUNTERS.items():
-            if marker in flags:
+        context.ranks.sweep(buffer, start, first, flags)
+        for flag, count in COUNTERS.items():
+            if flag in flags:
                 count(context, buffer, start, first)
 
     def _visit(self, buffer: bytes, position: int, hits: list[tuple[int, int]]) -> int:
         """Hand the wanted lines to the parsers. Returns the number of the piece's last line."""
-        context, handlers = self._context, self._handlers
+        context = self._context
         blocks, watches, outcomes, stream_of = context.blocks, context.watches, context.outcomes, context.streams.of
         number, size = self._source.lines, len(buffer)
         hits.append((size + 1, 0))
@@ -151,31 +139,34 @@ class Scanner:
             number += 1
             text = decode(buffer[start:position])
             line = Line(buffer, start, position, number, text, stream_of(text))
-            marked: list[int] = []
+            marked = index
             while hits[index][0] <= position:
-                marked.append(hits[index][1])
                 index += 1
             try:
-                self._offer(line, [handlers[n] for n in (sorted(set(marked)) if len(marked) > 1 else marked)])
+                self._offer(line, hits[marked:index])
             except Exception:
                 self._run.faults += 1
                 context.release(line.stream)
             position, number = line.end, line.last_number
         return number
 
-    def _offer(self, line: Line, handlers: list[Handler]) -> None:
+    def _offer(self, line: Line, hits: list[tuple[int, int]]) -> None:
         context = self._context
         if line.number <= context.outcomes.watch_until:
             context.outcomes.read_bar(line)
         if context.blocks:
-            context.close_abandoned(line.number)
+            if line.number >= context.next_sweep:
+                context.close_abandoned(line.number)
             if block := line.stream.block:
                 taken = block.read(line)
                 block.last_number = line.last_number
                 if taken:
                     return
-        for handler in (*context.watches, *handlers):
-            if handler(line):
+        for watch in tuple(context.watches):
+            if watch(line):
+                return
+        for _, marker in hits if len(hits) < 2 else sorted({(0, marker) for _, marker in hits}):
+            if self._handlers[marker](line):
                 return
         if line.number <= context.outcomes.watch_until:
             context.outcomes.read(line)

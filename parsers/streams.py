@@ -68,7 +68,7 @@ class Streams:
         if (text[:1] in " [0123456789" or "|" in text) and (leading := _LEADING_TAG.match(text)):
             number = leading["label"] or leading["mpich"] or leading["role"]
             stream = self._child(stream, leading["tag"].strip(), Tag("label", int(number)) if number else None)
-        if self.tagged:
+        if self.tagged and ("]" in text or " pid=" in text):
             for found in _DISTINCT_TAG.finditer(text, 0, _TAG_REACH):
                 stream = stream.children.get(found[0]) or self._child(stream, found[0], _tag(found))
                 if found.lastgroup == "torch":
@@ -81,8 +81,11 @@ class Streams:
                 return parent
             self.count += 1
             parent.children[name] = Stream(parent, tag, tag.rank if tag else parent.rank)
-            if tag and tag.kind == "torch" and parent.tag and parent.tag.kind == "torchrun":
-                parent.rank = tag.rank  # torchrun's label is only the rank on its own node
+            by_torchrun = (
+                parent.tag.kind == "torchrun" if parent.tag else parent is self.root and parent.rank is not None
+            )
+            if tag and tag.kind == "torch" and by_torchrun:
+                parent.rank = tag.rank  # torchrun's label or folder is only the rank on its own node
         return parent.children[name]
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from sys import intern
 from typing import Any
 
@@ -17,8 +18,8 @@ from .streams import Stream
 _HEADER = re.compile(r"AUTOTUNE ([\w.:-]+)\(([^()'\"{}]*)\)")
 _TIME = r" (\d{1,12}\.\d{4}|inf|nan)(?: ms|s) (?:(\d{1,12}\.\d|nan|inf)%|<DIVIDED BY ZERO ERROR>) ?"
 _ROW_TIME = re.compile(_TIME)
-_ROWS = re.compile(rf"^ *(\w+){_TIME}(.*)", re.MULTILINE)
-_ROW_RUN = r" *\w+ \d{1,12}\.\d{4} ms \d{1,12}\.\d%.*"
+_ROWS = re.compile(r" *(\w+) (\S+) ms (\S+)% ?(.*)\n")
+_ROW_RUN = r" *\w+ (?:\d{1,12}\.\d{4}|inf) ms \d{1,12}\.\d%.*"
 _CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))[A-Z]\w*=[^ ,]+, ")
 _FOOTER = re.compile(
     r"AUTOTUNE (?:benchmarking )?takes (\d+\.\d+) seconds(?: and (\d+\.\d+) seconds precompiling)?"
@@ -65,7 +66,7 @@ class Tables(Family):
         """Sees every line while a table is open."""
         if line.number - self._last_number > _FORGOTTEN_AFTER:
             self.finish()
-        if line.stream not in self._open:
+        if line.stream not in self._open or "AUTOTUNE " in line.text:
             return False
         return self._row(line) or self._layout(line, "strides", "[") or self._layout(line, "dtypes", "torch.")
 
@@ -91,18 +92,25 @@ class Tables(Family):
             return False  # a prescreening time, which the logger prints in the same shape
         config = name if config_first else line.text[found.end() :]
         rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(line.take_run(lead.rstrip(), _ROW_RUN))]
-        number = line.number
-        for name, time, percent, config in rows:
-            choice = Choice(intern(name), None if time[-1] in "fn" else float(time), intern(config.rstrip()), number)
-            owner = opened[0] if len(opened) == 1 else self._owner(line.stream, lead, choice, percent)
-            owner.last_number = number
-            number += 1
-            if len(owner.table.printed) < _MOST_ROWS:
-                owner.table.printed.append(choice)
-            else:
-                self.run.left_out["table rows"] += 1
+        if len(opened) == 1:
+            self._add_rows(opened[0], line.number, rows)
+        else:
+            for number, row in enumerate(rows, line.number):
+                owner = self._owner(line.stream, lead, Choice(row[0], _milliseconds(row[1])), row[2])
+                self._add_rows(owner, number, [row])
         self._last_number = line.last_number
         return True
+
+    def _add_rows(self, opened: _Open, first: int, rows: list[tuple[str, str, str, str]]) -> None:
+        table = opened.table
+        room = _MOST_ROWS - len(table.printed)
+        table.printed += [
+            Choice(intern(name), _milliseconds(time), intern(config.rstrip()), below)
+            for below, (name, time, _, config) in enumerate(rows[:room], first - table.place.line)
+        ]
+        opened.last_number = first + len(rows) - 1
+        if len(rows) > room:
+            self.run.left_out["table rows"] += len(rows) - room
 
     def finish(self) -> None:
         for opened in self._open.values():
@@ -167,6 +175,12 @@ class Tables(Family):
         owner = owner or candidates[-1]
         self._open[stream][:] = [*(other for other in self._open[stream] if other is not owner), owner]
         return owner
+
+
+@lru_cache(maxsize=65_536)
+def _milliseconds(text: str) -> float | None:
+    """Cached, so that a million rows share their floats."""
+    return None if text[-1] in "fn" else float(text)
 
 
 def _continues(table: Table, choice: Choice, percent: str) -> bool:

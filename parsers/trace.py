@@ -19,8 +19,8 @@ _CACHE_REASON = re.compile(r'"cache_(?:status_detailed|bypass_reason)": "([^"]{1
 _MOST_PAYLOAD_LINES = 200
 
 
-def is_trace(lines: bytes) -> bool:
-    return bool(_FIRST_RECORD.match(lines))
+def is_trace(buffer: bytes, start: int) -> bool:
+    return bool(_FIRST_RECORD.match(buffer, start))
 
 
 class _Payload(Block):

@@ -153,7 +153,7 @@ class Traceback(Block):
             return True
         self._message_lines += 1
         ended = self._epoch != self._context.outcomes.epoch or self._message_lines > _MOST_MESSAGE_LINES
-        if rest is None or ended or HEADER in rest or _MESSAGE_END.match(rest.lstrip()) or is_step(rest):
+        if rest is None or ended or HEADER in rest or _MESSAGE_END.match(rest.lstrip()) or is_step(rest[:120]):
             return self._end()
         if is_wrapper(raised):
             if FRAME.match(rest.lstrip()):  # Ray prints the remote stack with no header

@@ -38,7 +38,7 @@ class _CollectiveRows(Block):
 
     def read(self, line: Line) -> bool:
         if row := _COLLECTIVE_ROW.search(line.text[:2000]):
-            _enter(self._tuning, Choice(row[1], float(row[2]), f"choice: {row[1]}", line.number))
+            _enter(self._tuning, Choice(row[1], float(row[2]), f"choice: {row[1]}"))
         else:
             self._context.close(line.stream)
         return bool(row)
@@ -96,7 +96,7 @@ class Tunings(Family):
             search.key = "weight " + shape[1].replace(", ", "x")
         elif timed := _QUANT_TIME.search(line.text):
             others = [choice for choice in search.candidates[-_MOST_CANDIDATES:] if choice.name != timed[2]]
-            search.candidates = [*others, Choice(timed[2], float(timed[1]), "", line.number)]
+            search.candidates = [*others, Choice(timed[2], float(timed[1]))]
         elif best := re.search(r"best_cls=<class '(?:\w+\.)*(\w+)'>", line.text):
             del self._searches[name]
             ms = next((choice.ms for choice in search.candidates if choice.name == best[1]), None)
@@ -120,7 +120,7 @@ class Tunings(Family):
             search.result = search.result or self._keep(
                 line, Tuning(self.context.place(line), "pointwise", search.kernel, "")
             )
-            _enter(search.result, Choice(row[1], _ms(row[2]), row[1], line.number))
+            _enter(search.result, Choice(row[1], _ms(row[2]), row[1]))
 
     @at("= Do coordinate descent tuning for ", "Improve from ")
     def coordinate_descent(self, line: Line) -> None:

@@ -168,7 +168,7 @@ def _candidate(
     return Row(
         position,
         cells,
-        place=place._replace(line=choice.line or place.line),
+        place=place._replace(line=place.line + choice.below),
         copy=config_to_paste(choice, table is not None),
     )
 

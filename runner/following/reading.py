@@ -81,7 +81,7 @@ class Reading:
             return self._skip_gap(feed, cursor)
         with self._lock:
             cursor.source.modified = feed.modified
-            cursor.scanner.feed(data)
+            cursor.scanner.feed(data, more=offset + len(data) < feed.content.size)
             cursor.log.extend(offset + len(data), cursor.source.lines, ends_line=data.endswith(b"\n"))
         feed.parsed(cursor.log.size)
         (self._holding.add if cursor.scanner.holds_message else self._holding.discard)(feed)

@@ -41,3 +41,11 @@ def test_a_thousand_ranks_each_keep_their_last_line():
     )
     ranks = read(log).ranks
     assert (len(ranks), ranks[700].text, ranks[1023].text) == (1024, "[rank700]:step 2", "[rank1023]:step 29")
+
+
+@pytest.mark.parametrize("stranger", [2, 10, 100, 124])
+def test_a_new_rank_is_noticed_after_the_same_ones_have_printed_for_long(stranger):
+    steady = "[rank0]:step\n[rank12]:step\n[rank123]:step\n"
+    log = steady * 400 + f"[rank{stranger}]:hello\n" + steady * 3
+    run = read(log, range(0, len(log), len(steady)))
+    assert (sorted(run.ranks), run) == (sorted([0, 12, 123, stranger]), read(log))

@@ -25,7 +25,7 @@ class Recording:
         self.probe("table", op="mm", shapes="8x8, 8x8", strides="", dtypes="", choices=choices, **fields)
 
     def log_table(self, line, times=(), **fields):
-        rows = [Choice(f"triton_mm_{number}", ms, line=line + 1 + number) for number, ms in enumerate(times)]
+        rows = [Choice(f"triton_mm_{number}", ms, below=1 + number) for number, ms in enumerate(times)]
         self.run.tables.append(Table(Place(0, line), "mm", "8x8, 8x8", printed=rows, **fields))
 
     def settled(self):

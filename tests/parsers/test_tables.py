@@ -15,7 +15,7 @@ def test_a_table_has_its_layout_choices_and_tuning_time():
     ).tables
     assert (found.op, found.shapes, found.strides) == ("mm", "512x256, 256x128", "[256, 1], [128, 1]")
     assert found.dtypes == "torch.float16, torch.float16"
-    assert found.printed == [Choice("mm", 0.02, "", 4), Choice("triton_mm_3", None, config(64, 64, 32, 3), 5)]
+    assert found.printed == [Choice("mm", 0.02, "", 3), Choice("triton_mm_3", None, config(64, 64, 32, 3), 4)]
     assert (found.tried, found.seconds, found.shows_every_choice) == (20, 2.0, False)
 
 

@@ -101,7 +101,7 @@ def test_tables_under_pytest_with_cold_and_warm_caches(monkeypatch):
     (table,) = run.tables
     assert "AUTOTUNE bmm" in cold.stdout
     assert {choice.name: choice.ms for choice in table.measured} == json.loads(Path("times").read_text())
-    assert [choice.line for choice in table.measured] == [choice.line for choice in table.printed]
+    assert [choice.below for choice in table.measured] == [choice.below for choice in table.printed]
     assert run.health.caches["FX graph"].outcomes == {"miss": 1}
     assert [mark.kind for mark in run.job.marks] == ["test", "compile", "tuning"]
     assert run.job.marks[0].label == "test_job.py::test_bmm"
