@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench pictures
 
 demo: .venv/.monitor
 	$(BIN)/inductop demo
@@ -16,6 +16,9 @@ lint: .venv/.tests
 
 bench: .venv/.tests
 	$(BIN)/python -m benchmarks $(ARGS)
+
+pictures: .venv/.monitor
+	$(BIN)/python docs/pictures.py
 
 .venv/.monitor: pyproject.toml
 	$(PYTHON) -m venv .venv

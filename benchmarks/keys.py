@@ -46,7 +46,7 @@ def pager(bench: Bench) -> Iterator[Row]:
         terminal.press("\r")
         delays: list[float] = []
         for attempt in range(5):
-            _answer(terminal, "/", f"absent {attempt}\r", lambda text: "follow" in text.splitlines()[-1])
+            _answer(terminal, "/", f"absent {attempt}\r", lambda text: "wrap" in text.splitlines()[-1])
             delays += _cursor_delays(terminal, "", lambda: "searching" in terminal.text)
         yield Row("Key to repaint during a search, p95", p95(delays), "ms", 50)
 

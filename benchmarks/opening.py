@@ -35,7 +35,7 @@ class _Opening(NamedTuple):
 
 def loaded(viewer: str, log: Log) -> str | Callable[[str], object]:
     if viewer == "lnav":  # it opens a log whose format it does not know at the top
-        return lambda text: LAST_LINE in text or ("trainer: step" in text and "Loading" not in text)
+        return lambda text: LAST_LINE in text or ("step 0 " in text and "Loading" not in text)
     return log.analysed if viewer == "inductop" else r"TAIL +\d"
 
 

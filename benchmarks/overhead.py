@@ -20,13 +20,13 @@ MONITORED = [sys.executable, "-m", "inductop.cli", "run", "--plain", "--"]
 START_TARGET_S = 0.3
 LOOP_TARGET_PERCENT = 1.0
 
-# Eager and small, so that the Python thread has little slack in which to hide the probe.
+# Eager, and it waits for the GPU at every step, so that any delay of the Python thread shows.
 _TRAINING = """
 import sys, time, torch
 layer = torch.nn.TransformerEncoderLayer(768, 12, 3072, batch_first=True)
 model = torch.nn.TransformerEncoder(layer, 6).cuda().bfloat16()
 optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-batch = torch.randn(32, 512, 768, device="cuda", dtype=torch.bfloat16)
+batch = torch.randn(96, 512, 768, device="cuda", dtype=torch.bfloat16)
 
 def train(seconds):
     start, steps = time.perf_counter(), 0
@@ -40,7 +40,7 @@ def train(seconds):
     return (time.perf_counter() - start) / steps
 
 for turn in sys.stdin:
-    print("seconds a step:", train(2), flush=True)
+    print("seconds a step:", train(1), flush=True)
 """
 
 

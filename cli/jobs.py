@@ -43,8 +43,11 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
         return attach([str(launch.saved.folder)])
     loading = threading.Timer(_HEAD_START_S, _load_report)
     loading.start()
+    preparing = threading.Thread(target=_prepare_report, daemon=True)
+    preparing.start()
     status = launch.run_in_foreground()
     loading.join()
+    preparing.join()
     _report(launch.saved)
     return status
 
@@ -53,6 +56,16 @@ def _load_report() -> None:
     """While the job runs, so that the report follows it at once."""
     for module in (".report", ".as_text"):
         import_module(module, __package__)
+
+
+def _prepare_report() -> None:
+    """Load what the closing report needs while the job runs."""
+    time.sleep(0.01)  # the job starts first
+    for module in ("cli.report", "cli.as_text"):
+        import_module(f"..{module}", __package__)
+    from ..parsers.scanner import prepare
+
+    prepare()
 
 
 def _report(saved: SavedRun) -> None:
@@ -71,7 +84,7 @@ def demo(*, live: bool) -> int:
 
     if live:
         if find_spec("torch") is None:
-            raise InputError("the live demo runs real PyTorch work; install it with: pip install 'inductop[torch]'")
+            raise InputError("the live demo runs real PyTorch work; install it with: pip install torch numpy")
         return run_job([sys.executable, str(WORKLOAD)], cold=True, plain=False, probe=True)
 
     # The recorded job fails on purpose, which is no failure of the demo.

@@ -17,4 +17,5 @@ class Source:
     name: str
     rank: int | None = None  # when the file's path names one
     lines: int = 0
+    relays: bool = False  # a Ray driver's log, which repeats what the worker files beside it hold
     modified: float | None = None  # Unix time of the last write, where known

@@ -10,11 +10,13 @@ from ..model.text import ESCAPES
 PIECE = 256 * 1024
 
 _ESCAPES = re.compile(ESCAPES.encode())
+_LOCAL_WORKERS_LINE = re.compile(rb"^\([^()\n]{0,200}pid=\d+\) .*", re.MULTILINE)  # another node's has its ip too
 _DOCKER_LINE = re.compile(rb'^\{"log": ?(".*?"), ?"stream": ?"std.*', re.MULTILINE)
 
 
 class Intake:
-    def __init__(self) -> None:
+    def __init__(self, *, relays: bool) -> None:
+        self._relays = relays
         self.cut_lines = 0
         self._tail = bytearray()
         self._tail_cut = False
@@ -55,7 +57,9 @@ class Intake:
     def _clean(self, text: bytes, start: int = 0) -> bytes:
         if self._docker:
             text = text[:start] + _DOCKER_LINE.sub(_unwrap_docker, text[start:])
-        return text[:start] + _ESCAPES.sub(b"", text[start:]) if b"\x1b" in text else text
+        if b"\x1b" in text:
+            text = text[:start] + _ESCAPES.sub(b"", text[start:])
+        return _LOCAL_WORKERS_LINE.sub(b"", text) if self._relays else text
 
 
 def _unwrap_docker(line: re.Match[bytes]) -> bytes:

@@ -12,8 +12,6 @@ from .markers import MarkerSearch
 from .ranks import FIRST_FLAGS
 from .trace import Trace, is_trace
 
-__all__ = ["PIECE", "Scanner", "prepare"]
-
 Families = tuple[type[Family], ...]
 Flags = tuple[tuple[str, ...], ...]
 
@@ -43,7 +41,7 @@ class Scanner:
         self._run = run
         self._source = run.sources[source]
         self._context = Context(run, source)
-        self._intake = Intake()
+        self._intake = Intake(relays=self._source.relays)
         self._previous = b"\n"
         self._peeked = False
         self._choose(CONSOLE_FAMILIES)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from .pager import LogScreen
 
 _PAUSE_S = 0.02  # after a lone change
-_BURST_PAUSE_S = 0.3
+_BURST_PAUSE_S = 0.25
 _MOST_BUSY_SHARE = 0.1  # of the time, spent on building views
 _GPU_EVERY_S = 1.0
 _CLOCK_EVERY_S = 10.0

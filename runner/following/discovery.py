@@ -40,6 +40,11 @@ def logs_under(target: str, on_error: Callable[[OSError], None]) -> list[str]:
     return sorted(islice(found, MAX_LOGS + 1), key=_natural)
 
 
+def relays_workers(path: str) -> bool:
+    file = Path(path)
+    return file.name.startswith("job-driver-") and any(file.parent.glob("worker-*"))
+
+
 def _natural(path: str) -> list[str]:
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path)]
 

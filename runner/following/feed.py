@@ -22,6 +22,7 @@ class Feed:
         self.name = name
         self.named = named  # by the user, rather than found in a folder or by a glob
         self.rank = rank
+        self.relays = False
         self.content = Content(spool)  # replaced when the log starts afresh
         self.rewritten = False  # whether that made it another log, rather than a longer copy of the same
         self.modified: float | None = None

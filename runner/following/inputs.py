@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from .discovery import MAX_LOGS, fixed_folder, is_pattern, logs_under
+from .discovery import MAX_LOGS, fixed_folder, is_pattern, logs_under, relays_workers
 from .disk import Disk, open_for_reading
 from .feed import Feed, unreadable
 from .file_feed import FileFeed
@@ -123,6 +123,7 @@ class Inputs:
 
     def _add_file(self, name: str, path: str, *, named: bool) -> None:
         self._files[path] = FileFeed(name, path, self._disk, self._spool, named=named, growing=self._follow)
+        self._files[path].relays = not named and relays_workers(path)
         self.feeds.append(self._files[path])
 
     def _add_pipe(self, name: str, descriptor: int) -> None:

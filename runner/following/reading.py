@@ -2,25 +2,37 @@
 
 import time
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ...model.place import Source
 from ...model.run import Run
 from ...model.settle import settle
-from ...parsers.scanner import PIECE, Scanner
+from ...parsers.intake import PIECE
 from ..saved import SavedRun
 from .fair_lock import FairLock
 from .feed import Feed, unreadable
 from .text import LogText
 
+if TYPE_CHECKING:
+    from ...parsers.scanner import Scanner
 
-@dataclass(slots=True)
+
+@dataclass
 class _Cursor:
+    run: Run
+    index: int
     source: Source
-    scanner: Scanner
     log: LogText
     finished: bool = False
     failed: bool = False  # the next bytes cannot be read, for now
     moved: float = field(default_factory=time.monotonic)
+
+    @cached_property
+    def scanner(self) -> "Scanner":
+        from ...parsers.scanner import Scanner  # here, so that the first frame does not wait for the parsers
+
+        return Scanner(self.run, self.index)
 
 
 class Reading:
@@ -119,10 +131,13 @@ class Reading:
 
     def _add(self, feed: Feed) -> _Cursor:
         with self._lock:
-            source, log = Source(feed.name, feed.rank, modified=feed.modified), LogText(feed.content)
+            source, log = (
+                Source(feed.name, feed.rank, relays=feed.relays, modified=feed.modified),
+                LogText(feed.content),
+            )
             self.logs.append(log)
             self.run.sources.append(source)
-            cursor = self._cursors[feed] = _Cursor(source, Scanner(self.run, len(self.logs) - 1), log)
+            cursor = self._cursors[feed] = _Cursor(self.run, len(self.logs) - 1, source, log)
         self.changed = True
         return cursor
 

@@ -38,7 +38,7 @@ def test_how_a_job_ended_has_the_last_word(log, program, ending, status, has_cau
 def test_a_caught_error_is_survived_if_its_rank_goes_on_in_another_file(later, status):
     run = read("[rank0]:ERROR " + traceback("ValueError: bad", "load"))
     run.sources[0].modified = 1000
-    run.sources.append(Source("stdout.log", 0, 1, 1000 + later))
+    run.sources.append(Source("stdout.log", 0, 1, modified=1000 + later))
     run.ranks[0] = RankOutput(Place(1, 1, 0), "step 9", 1000 + later)
     settle(run)
     assert judge(run).status == status

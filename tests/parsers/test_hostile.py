@@ -14,7 +14,7 @@ from inductop.model import run as run_module
 from inductop.model.verdict import judge
 from inductop.model.views.sheet import ViewOptions
 from inductop.parsers import tables
-from inductop.parsers.scanner import PIECE
+from inductop.parsers.intake import PIECE
 
 LOGS = [path.read_bytes().split(b"\n") for path in SAMPLES]
 ONE_TABLE = table(("mm", 0.01))

@@ -196,3 +196,15 @@ def test_what_may_not_be_read_is_named(tmp_path):
     (tmp_path / "private").chmod(0o700)
     denied = [f"{name} cannot be read: permission denied" for name in ("secret.log", "./private", "secret.log")]
     assert (done.stdout.splitlines(), done.stderr) == (["1", "True", *denied], "")
+
+
+def test_what_rays_driver_repeats_of_a_worker_beside_it_counts_once(tmp_path):
+    def relayed(tag, text):
+        return "".join(f"\x1b[36m({tag})\x1b[0m {line}\n" for line in text.splitlines())
+
+    (tmp_path / "worker-ab12-01000000-77.err").write_text(table(1))
+    (tmp_path / "job-driver-1.log").write_text(
+        relayed("Trainer pid=77", table(1)) + relayed("Trainer pid=9, ip=192.0.2.2", table(2))
+    )
+    with finished(tmp_path) as monitor:
+        assert sorted(found.shapes for found in monitor.run.tables) == ["1x64, 64x64", "2x64, 64x64"]

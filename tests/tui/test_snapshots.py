@@ -26,7 +26,7 @@ def test_a_screen_looks_as_it_did(snap_compare, monkeypatch, scene):
 
     async def act(pilot):
         screen = Driver(pilot)
-        await screen.sees(" lines")
+        await screen.sees("ended" if target == RECORDING else " lines")
         await screen.sees("READING", gone=True)
         await screen.press(*keys)
 

@@ -40,8 +40,8 @@ class LogView(Widget, can_focus=True):
     LogView {
         height: 1fr;
         background: $background;
-        border: round $primary;
-        border-title-color: $text-primary;
+        border: round $accent;
+        border-title-color: $foreground;
         border-title-style: bold;
         border-subtitle-color: $text-muted;
         & > .log--quiet, & > .log--harmless { color: $text-muted; }
