@@ -60,7 +60,7 @@ def _write(console: Console, lines: Iterable[Line]) -> None:
 def _report_lines(run: Run, title: str, options: ViewOptions, width: int) -> Iterator[Line]:
     head = headline(run, options)
     yield from wrap([head.label, Span(f"  {head.text}", "strong")], width)
-    yield from wrap(f"  {joined(*head.facts)}", width) if head.facts else ()
+    yield from wrap(f"  {head.facts_line}", width) if head.facts else ()
     yield from wrap(labelled("  next:", head.advice, "accent"), width) if head.advice else ()
     for warning in head.warnings:
         yield from wrap(Span(f"  ? {warning}", "warn"), width)

@@ -84,7 +84,9 @@ def demo(*, live: bool) -> int:
 
     if live:
         if find_spec("torch") is None:
-            raise InputError("the live demo runs real PyTorch work; install it with: pip install torch numpy")
+            raise InputError(
+                "the live demo runs real PyTorch work; in the clone, install it with: pip install '.[torch]'"
+            )
         return run_job([sys.executable, str(WORKLOAD)], cold=True, plain=False, probe=True)
 
     # The recorded job fails on purpose, which is no failure of the demo.

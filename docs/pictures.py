@@ -8,7 +8,7 @@ from inductop.runner.demo import RECORDING
 from inductop.runner.monitor import Monitor
 from inductop.tui.app import Inductop
 
-SIZE = (132, 38)
+SIZE = (144, 40)
 
 
 async def draw(path: Path) -> None:

@@ -51,7 +51,7 @@ class Banner(Painted):
 
         first, *more = hanging(Span(head.text, "strong"), 2, width - width_of(label))
         lines = [label + first, *([Span(" " * width_of(label)), *line] for line in more)]
-        rest: list[Cell] = [Span(joined(*head.facts), "dim")] if head.facts else []
+        rest: list[Cell] = [Span(head.facts_line, "dim")] if head.facts else []
         rest += [labelled("next:", head.advice, "accent")] if head.advice else []
         rest += [Span(f"? {joined(*head.warnings)}", "warn")] if head.warnings else []
         lines += [

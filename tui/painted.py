@@ -27,7 +27,7 @@ class Painted(Widget):
         self.refresh()
 
     def strip(self, line: Line, width: int, *, marked: bool = False) -> Strip:
-        segments = [Segment(span.text, self._style(span.tone, marked)) for span in line]
+        segments = [Segment(span.text.replace("\xa0", " "), self._style(span.tone, marked)) for span in line]
         return Strip(segments).adjust_cell_length(max(0, width), self._style("plain", marked))
 
     def render_line(self, y: int) -> Strip:

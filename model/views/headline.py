@@ -33,6 +33,11 @@ class Headline:
     running: bool = False
     setting: str = ""  # the GPU and versions, where known
 
+    @property
+    def facts_line(self) -> str:
+        """It wraps between the short facts, not within one."""
+        return joined(*(fact.replace(" ", "\xa0") if len(fact) < 36 else fact for fact in self.facts))
+
 
 def headline(run: Run, options: ViewOptions) -> Headline:
     verdict = judge(run)

@@ -162,7 +162,7 @@ def test_the_live_demo_does_real_work():
 
 def test_the_live_demo_without_torch_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(InputError, match=r"pip install 'inductop\[torch\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[torch\]'"):
         jobs.demo(live=True)
 
 
