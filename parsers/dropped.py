@@ -15,7 +15,8 @@ from .tracebacks import Announcement
 _CAPABILITY = re.compile(r"'cc': (\d{2,3})\b")
 _FALLBACK = re.compile(r"WON'T CONVERT (\S+) (.+) line (\d{1,9})")
 _DROPPED = re.compile(r"(?:Runtime|CUDA compilation) error(?: during autotuning)?: *")
-_DUMP_RUN = r"(?! *Traceback| *metadata:| *Triton compilation failed).*"
+_DUMP_RUN = r"(?! *Traceback| *metadata:).*"
+_NOT_SOURCE = ("Triton compilation failed: ", "'cc': ")
 _LONGEST_DUMP = 20_000
 
 
@@ -40,7 +41,7 @@ class _KernelDump(Announcement):
             return super().read(line) if HEADER not in line.text or not self._stamp else self._interrupted(line)
         if record.body.startswith(HEADER):
             return super().read(line)
-        line.take_run(line.text[: len(line.text) - len(record.body)].rstrip(), _DUMP_RUN, self)
+        line.take_run(line.text[: len(line.text) - len(record.body)].rstrip(), _DUMP_RUN, self, _NOT_SOURCE)
         return True
 
     def _interrupted(self, line: Line) -> bool:

@@ -7,11 +7,13 @@ from typing import cast
 import stringzilla
 
 from ..model.incidents import Incident
-from .streams import Stream
+from .streams import Stream, holds_any, holds_tag
 
 _LONGEST_PREVIOUS = 2048
 # A web page wraps each line in a table row, and some collectors print the newline as two characters.
 _WRAPPED_ENDS = (" |", "\\n")
+# A line with one of these may be decoded to less, be a progress bar, or have a container's tag.
+_NOT_IN_A_RUN = ("\r", "|", "\\n\n")
 
 
 def decode(raw: bytes) -> str:
@@ -50,21 +52,26 @@ class Line:
     def previous(self) -> str:
         return decode(last_line(self.buffer, self.start))
 
-    def take_run(self, lead: str, body: str, reader: object = None) -> str:
+    def take_run(self, lead: str, body: str, reader: object = None, unless: tuple[str, ...] = ()) -> str:
         """Consume the lines that follow while each is this line's `lead`, to the letter, and then `body`.
 
         Returns their bodies, each ended by a newline. A piece may end anywhere, so a parser must treat the lines
         of a run as it would treat them one by one. While a block is open, only that `reader` may take any.
+        None are taken if another message is glued to one of them: a tag shows that, or a literal in `unless`.
         """
-        if self.stream.block is not reader or not lead.isascii():
+        if self.stream.block is not reader or self.number < self.stream.singly_until or not lead.isascii():
             return ""
         found = _run_pattern(len(lead), body).match(self.buffer, self.start)
-        if not found or (run := found[2]).endswith((b"|\n", b"\\n\n")) or b"\r" in run:
+        if not found:
             return ""
-        self.end = found.end()
-        self.last_number += count_lines(run, 0, len(run))
-        text = run.decode(errors="replace")
-        return text[len(lead) :].replace("\n" + lead, "\n") if lead else text
+        last_number = self.number + count_lines(self.buffer, *found.span(2))
+        text = found[2].decode(errors="replace")
+        text = text[len(lead) :].replace("\n" + lead, "\n") if lead else text
+        if holds_any(text, _NOT_IN_A_RUN + unless) or holds_tag(self.text[len(lead) :] + text):
+            self.stream.singly_until = last_number  # or each of its lines would match the rest again
+            return ""
+        self.end, self.last_number = found.end(), last_number
+        return text
 
 
 @lru_cache(maxsize=512)

@@ -70,12 +70,13 @@ class Outcomes:
         waiting = self._pending.get(stream)
         return waiting[-1].incident if waiting else None
 
-    def read_bar(self, line: Line) -> None:
-        if "%|" in line.text:
-            signs = self._signs_of(line.stream)
-            signs.read_bar(line.text)
-            if signs.sure:
-                self.progress(line.stream)
+    def read_bar(self, stream: Stream, text: str) -> None:
+        if stream.block and stream.block.waits_long:
+            return  # the error is still being printed, so nothing has come of it yet
+        signs = self._signs_of(stream)
+        signs.read_bar(text)
+        if signs.sure:
+            self.progress(stream)
 
     def read(self, line: Line) -> None:
         signs = self._signs_of(line.stream)

@@ -67,8 +67,10 @@ class Signs:
 
     def read_bar(self, text: str) -> None:
         """A bar that moves may not end its line for hours."""
-        for done, total in _BAR_COUNT.findall(text[-1000:]):
-            self._saw(total, done, 2)
+        for count in _BAR_COUNT.finditer(text):
+            self._saw(count[2], count[1], 2)
+            if self.sure:
+                break
 
     def _saw(self, shape: str, instance: str, enough: int) -> None:
         seen = self._numbers.setdefault(shape, set())

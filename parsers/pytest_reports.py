@@ -69,7 +69,7 @@ class _Report(Block):
 
     def _read_source(self, body: str) -> None:
         if body.startswith(("During handling of", "The above exception")):
-            self._frames, self._message_lines = [], 0
+            self._frames, self._message_lines, self._wants_code = [], 0, False
         elif (location := _LOCATION.match(body)) and len(self._frames) < _MOST_FRAMES:
             # The long style ends a frame with its location, and the short style begins with it.
             self._frames.append(Frame(location[1], int(location[2]), location[3] or self._function, self._code))

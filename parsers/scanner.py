@@ -8,6 +8,7 @@ from .counters import COUNTERS
 from .families import CONSOLE_FAMILIES
 from .intake import PIECE, Intake
 from .line import Line, count_lines, decode, last_line
+from .margin import EVERY_LINE
 from .markers import MarkerSearch
 from .ranks import FIRST_FLAGS
 from .trace import Trace, is_trace
@@ -58,8 +59,8 @@ class Scanner:
             buffer, text = self._previous + unfinished, decode(unfinished)
             stream = self._context.streams.of(text)
             line = Line(buffer, len(self._previous), len(buffer), self._source.lines + 1, text, stream)
-            if line.number <= self._context.outcomes.watch_until:
-                self._context.outcomes.read_bar(line)
+            if line.number <= self._context.outcomes.watch_until and "%|" in text:
+                self._read_bar(text)
             self.holds_message = not self._peek(line) and self._may_matter(unfinished)
 
     def finish(self) -> None:
@@ -81,6 +82,10 @@ class Scanner:
     def _peek(self, line: Line | None) -> bool:
         self._peeked = line is not None
         return any(family.peek(line) for family in self._families)
+
+    def _read_bar(self, text: str) -> None:
+        """This lasts even when the line is unfinished, so no text that follows the bar may change whose it is."""
+        self._context.outcomes.read_bar(self._context.streams.of(text[: text.index("%|")]), text)
 
     def _may_matter(self, unfinished: bytes) -> bool:
         context = self._context
@@ -120,16 +125,18 @@ class Scanner:
         number, size = self._source.lines, len(buffer)
         hits.append((size + 1, 0))
         index = 0
+        unwanted_until: dict[bytes, int] = {}  # by a watch's pattern, so that it searches no line twice
         while position < size:
             while hits[index][0] <= position:
                 index += 1
             start = position
-            if not blocks and number >= outcomes.watch_until:
+            if not blocks and number >= outcomes.watch_until and EVERY_LINE not in watches.values():
                 start = buffer.rfind(b"\n", position - 1, hits[index][0] - 1) + 1
                 if start > position:
                     for wanted in watches.values():
-                        if found := wanted.search(buffer, position - 1, start):
-                            start = found.start() + 1
+                        if (since := max(position, unwanted_until.get(wanted.pattern, 0))) < start:
+                            found = wanted.search(buffer, since - 1, start)
+                            start = unwanted_until[wanted.pattern] = found.start() + 1 if found else start
                     number += count_lines(buffer, position, start)
                     if start == size:
                         break
@@ -150,8 +157,8 @@ class Scanner:
 
     def _offer(self, line: Line, hits: list[tuple[int, int]]) -> None:
         context = self._context
-        if line.number <= context.outcomes.watch_until:
-            context.outcomes.read_bar(line)
+        if line.number <= context.outcomes.watch_until and "%|" in line.text:
+            self._read_bar(line.text)
         if context.blocks:
             if line.number >= context.next_sweep:
                 context.close_abandoned(line.number)

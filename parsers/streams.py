@@ -1,7 +1,10 @@
 """Who printed a line. Open tables and tracebacks belong to a stream, named by identity and never by a clock."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import stringzilla
 
 if TYPE_CHECKING:
     from .context import Block
@@ -17,6 +20,7 @@ TAG_MARKERS: dict[TagKind | None, tuple[str, ...]] = {
     None: (" pid=",),
 }
 
+_TAG_SIGNS = ("[rank", "TP", "rank=", "[default", "]<std", " pid=")
 _TAG_REACH = 240
 _DISTINCT_TAG = re.compile(
     r"\[(?:rank(?P<torch>\d{1,6})\]:|default(?P<torchrun>\d{1,6})\]:|[\w@.-]{1,64},(?:mpirank:)?(?P<mpirun>\d{1,6})(?:,[\w-]+)?\](?=<std))"
@@ -40,7 +44,7 @@ class Tag(NamedTuple):
 class Stream:
     """A process, as far as prefixes tell. `[default0]:[rank0]:` is a child of `[default0]:`."""
 
-    __slots__ = ("block", "children", "parent", "rank", "tag")
+    __slots__ = ("block", "children", "parent", "rank", "singly_until", "tag")
 
     def __init__(self, parent: "Stream | None", tag: Tag | None, rank: int | None) -> None:
         self.parent = parent
@@ -48,6 +52,7 @@ class Stream:
         self.rank = rank
         self.children: dict[str, Stream] = {}
         self.block: Block | None = None
+        self.singly_until = 0  # lines before this number are in a run that Line.take_run has refused
 
     def within(self, other: "Stream") -> bool:
         return self is other or (self.parent is not None and self.parent.within(other))
@@ -87,6 +92,16 @@ class Streams:
             if tag and tag.kind == "torch" and by_torchrun:
                 parent.rank = tag.rank  # torchrun's label or folder is only the rank on its own node
         return parent.children[name]
+
+
+def holds_tag(text: str) -> bool:
+    """Whether a tag stands anywhere in these lines, other than one that counts only at a line's start."""
+    return holds_any(text, _TAG_SIGNS) and bool(_DISTINCT_TAG.search(text))
+
+
+def holds_any(text: str, literals: tuple[str, ...]) -> bool:
+    """Several times as fast as `in`, on many lines."""
+    return any(map(partial(stringzilla.contains, text), literals))  # pyright: ignore
 
 
 def _tag(found: re.Match[str]) -> Tag | None:

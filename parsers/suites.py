@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..model.incidents import Incident
+from ..model.place import Place
 from ..model.suites import Failure, Outcome, Suite
 from .context import Context, Family, Handler
 from .line import Line
@@ -147,7 +148,8 @@ class Suites(Family):
         self, line: Line, session: Session | None, outcomes: Iterable[Outcome], current: str | None = None
     ) -> None:
         """Count what a last line with no newline says, until peek(None) takes it back."""
-        suite = session.suite if session else Suite(self.context.place(line), "unittest")
+        place = Place(self.context.source, line.number, line.stream.rank)  # context.place would record the rank
+        suite = session.suite if session else Suite(place, "unittest")
         temporary = not (session and session.confirmed)
         self._peeked = suite, suite.current, temporary
         suite.unfinished, suite.current = Counter(outcomes), current
@@ -171,4 +173,4 @@ class Suites(Family):
             elif any(margin.pattern for margin in margins):
                 watches[handler] = EVERY_LINE
             else:
-                watches[handler] = re.compile(rf"\n *(?:{beginning})".encode())
+                watches[handler] = re.compile(rf"\n *(?! )(?:{beginning})".encode())

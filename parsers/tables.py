@@ -91,7 +91,8 @@ class Tables(Family):
         if "]" in lead and torch_record(lead) and not torch_record(opened[-1].lead):
             return False  # a prescreening time, which the logger prints in the same shape
         config = name if config_first else line.text[found.end() :]
-        rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(line.take_run(lead.rstrip(), _ROW_RUN))]
+        run = line.take_run(lead.rstrip(), _ROW_RUN, unless=("AUTOTUNE ",))
+        rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(run)]
         if len(opened) == 1:
             self._add_rows(opened[0], line.number, rows)
         else:

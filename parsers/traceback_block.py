@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 HEADER = "Traceback (most recent call last)"
 
-_STACK_RUN = r'  File ".*|    .*'
+_FRAME_IN_RUN = r'File "[^"\n]{1,1000}", line \d.*'
+_STACK_RUN = rf"  {_FRAME_IN_RUN}| {{4,}}(?!\d+:)\S.*"  # a number and a colon may be srun's label
 # Where a paste has lost the indentation: carets, or a frame with source that cannot be taken for an exception.
-_FLAT_STACK_RUN = r'[~^]+|File "[^"\n]+", line \d+, in .*\n\1(?!File |Traceback|[\w.]+(?:\([\w.]+\))?(?::|\n))\S.*'
+_FLAT_STACK_RUN = rf"[~^]+|{_FRAME_IN_RUN}\n\1(?!File |[\[*`]|[\w.]+(?:\([\w.]+\))?(?::|\s*\n))\S.*"
 _DECORATION = re.compile(r"[~^ ]+$|[│╰]|-+> ?\d|\d+ |\[Previous line repeated|\.\.\.<\d+ lines>")
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "_bootstrap_inner")
 _MESSAGE_END = re.compile(
@@ -116,7 +117,7 @@ class Traceback(Block):
         self._strangers, self._after_frame = 0, frame
         run = ""
         if self._indent is not None and line.text.startswith(self._lead) and (self._indent >= 2 or not frame):
-            run = line.take_run(self._lead, _STACK_RUN if self._indent >= 2 else _FLAT_STACK_RUN, self)
+            run = line.take_run(self._lead, _STACK_RUN if self._indent >= 2 else _FLAT_STACK_RUN, self, (HEADER,))
         if run:
             self._after_frame = run.startswith("  File", run.rfind("\n", 0, -1) + 1)
         self._stack.append(f"{body}\n{run[:-1]}" if run else body)

@@ -37,6 +37,7 @@ _RESULT = re.compile(r"\b(OK|FAILED|NO TESTS RAN)(?: \(([a-z =,\d]+)\))?$")
 _COUNTER_LINE = re.compile(COUNTERS)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _UNEVENTFUL_TEST = rf"test\w* \(\w+\.[\w.]+\) \.\.\. (?:(?:{COUNTERS}.*\n)*ok|skipped '.*)"
+_SKIPPED = re.compile(r"\n\w+ \([\w.]+\) \.\.\. skipped '")
 
 
 class Unittests(Family):
@@ -147,8 +148,9 @@ class Unittests(Family):
             self._suites.add_failure(session, test_id, failure)
         run = "" if session.margin.pattern else line.take_run("", _UNEVENTFUL_TEST)
         if run:
-            session.suite.counts["passed"] += run.count("ok\n")
-            session.suite.counts["skipped"] += run.count(") ... skipped '")
+            skipped = len(_SKIPPED.findall(f"\n{run}"))
+            session.suite.counts["passed"] += f"\n{run}".count("\ntest") - skipped
+            session.suite.counts["skipped"] += skipped
         self._suites.count(session, [outcome])
         return True
 

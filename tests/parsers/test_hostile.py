@@ -5,7 +5,7 @@ import io
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from log_kit import SAMPLES, read, started, table, traceback
+from log_kit import FOOTER, GLOG, SAMPLES, prefixed, read, started, table, traceback
 
 from inductop.cli.as_json import report_object, write_json
 from inductop.cli.as_markdown import report_markdown
@@ -103,3 +103,69 @@ def test_a_parser_fault_costs_one_event_and_is_counted(monkeypatch):
     scanner.feed((table(("bmm", 0.01), op="bmm(1x8x8, 1x8x8)") + ONE_TABLE).encode())
     assert [found.op for found in run.tables] == ["mm"]
     assert report_object(run)["warnings"] == ["1 line could not be read, through a fault in inductop"]
+
+
+ROWS = "AUTOTUNE mm(8x8, 8x8)\n  mm 0.0100 ms 100.0%\n  triton_mm_1 0.0200 ms 50.0% A=1"
+STACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <module>\n'
+PASSED = "test_a (m.C.test_a) ... ok\n"
+BAR = " 10%|#  | {}/10 [00:01<00:09]"
+
+
+def read_every_way(log):
+    run = read(log)
+    assert read(log, [at + 1 for at, byte in enumerate(log.encode()) if byte == 10]) == run
+    assert read(log, range(len(log))) == run
+    return run
+
+
+def test_a_footer_or_header_glued_to_a_row_is_read():
+    assert read_every_way(f"{ROWS}{FOOTER} for 2 choices\n").tables[0].tried == 2
+    assert len(read_every_way(ROWS + ONE_TABLE).tables) == 2
+
+
+def test_another_ranks_error_glued_to_a_stack_is_read():
+    run = read_every_way(f"{STACK}    f()[rank1]: RuntimeError: CUDA error: x\nValueError: x\n")
+    assert [(each.place.rank, each.cause.name) for each in run.incidents] == [(None, "ValueError"), (1, "RuntimeError")]
+
+
+@pytest.mark.parametrize("indent", ["", "    "])
+def test_a_bar_that_moves_inside_a_stack_does_not_excuse_its_error(indent):
+    bars = f"{indent}{BAR.format(1)}\n{indent}{BAR.format(2)}\n"
+    assert judge(read_every_way(f"{STACK}    f()\n{bars}ValueError: x\n")).status == "failed"
+
+
+@pytest.mark.parametrize("after", ["x" * 1100, "[rank1]: x"], ids=["long", "tagged"])
+def test_a_bar_counts_whatever_follows_it_on_its_line(after):
+    log = f"{traceback('ValueError: x')}\n\r{BAR.format(1)}\r{BAR.format(2)}{after}\n"
+    assert read_every_way(log).incidents[0].fate == "survived"
+
+
+@pytest.mark.parametrize(
+    ("verdict", "counts"),
+    [
+        ("frames [('total', 1)]\nstats [('a', 1)] hook\nok", {"passed": 3}),
+        ("skipped 'not ok", {"passed": 2, "skipped": 1}),
+        ("skipped 'as (a.B) ... skipped 'x''", {"passed": 2, "skipped": 1}),
+    ],
+)
+def test_only_verdicts_are_counted(verdict, counts):
+    assert read_every_way(f"{PASSED}test_b (m.C.test_b) ... {verdict}\n{PASSED}").suites[0].counts == counts
+
+
+def test_an_unfinished_line_leaves_no_rank_behind():
+    assert read_every_way("step\n7: test_a (m.C) ...x\nfoo\n").ranks == {}
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"{STACK}    \n    f()\nValueError: x\n",
+        f'{STACK}    f()\n  File "b.p\n    g()\n    1: "a",\nValueError: x\n',
+        f"{STACK}    f()\nValueError: x\n".replace("\n", "\r\n"),
+        'Traceback (most recent call last):\nFile "a.py", line 1, in f\nf()\nFile "a.py", line 2, in g\n**KeyError: 1\n',
+        prefixed(GLOG, "Triton compilation failed: a\nmeta = {'cc': 90}\nx = 1Triton compilation failed: b\n"),
+    ],
+    ids=["blank source", "cut frame", "CRLF", "flat", "dump"],
+)
+def test_odd_lines_in_a_run_read_as_they_do_alone(log):
+    read_every_way(log)

@@ -169,3 +169,8 @@ def test_benchmark_verdicts_come_long_after_their_headers():
 def test_a_failed_warmup_fails_the_run_even_with_its_traceback_cut():
     verdict = judge(read("ERROR:common:Backend dynamo failed in warmup()\n" + traceback("")))
     assert (verdict.status, verdict.root_cause.chain) == ("failed", [])
+
+
+def test_a_chained_report_may_follow_a_location_with_no_source():
+    log = "=== FAILURES ===\n___ test_a ___\nt.py:5: in test_a\nThe above exception was the cause\n\nE  KeyError: 1\n"
+    assert read(log).suites[0].failures[0].incident.cause.name == "KeyError"
