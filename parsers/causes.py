@@ -3,6 +3,8 @@
 import re
 
 from ..model.incidents import Frame, Incident, Raised
+from ..model.run import Run
+from .line import clipped
 
 _EXCEPTION = re.compile(r"(?P<name>(?:[A-Za-z_]\w*\.|<locals>\.)*[A-Za-z_]\w*)(?:\([\w.]+\))?(?:: ?(?P<message>.*)|$)")
 _TELLING_NAME = re.compile(
@@ -24,6 +26,7 @@ _ECHO = (
     "DataLoader worker (pid(s)", "WorkerProc initialization failed", " terminated with exit code",
 )  # fmt: skip
 _REACH = 400  # into a message
+_MOST_CHAINED = 50
 _POISON = (
     "an illegal memory access was", "an illegal instruction was", "device-side assert triggered",
     ": misaligned address", "unspecified launch failure",
@@ -34,7 +37,7 @@ _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
 
 def read_exception(text: str, number: int, frames: tuple[Frame, ...] = (), *, expected: bool = False) -> list[Raised]:
     """The exceptions that a line names, outermost first. Where one is `expected`, a plain name will do."""
-    found = _EXCEPTION.match(text[:4000])
+    found = _EXCEPTION.match(clipped(text))
     if not found or not (_TELLING_NAME.search(found["name"]) or (expected and _PLAUSIBLE_NAME.search(found["name"]))):
         return []
     raised = Raised(found["name"], found["message"] or "", number, frames)
@@ -60,9 +63,17 @@ def is_wrapper(raised: Raised) -> bool:
     return bool(_WRAPPERS.search(raised.name))
 
 
+def has_room(run: Run, incident: Incident) -> bool:
+    """Whether the chain may take one more exception. If not, that one is counted as left out."""
+    if len(incident.chain) >= _MOST_CHAINED:
+        run.left_out["chained exceptions"] += 1
+        return False
+    return True
+
+
 def extend_message(incident: Incident, position: int, text: str) -> None:
     shorter = incident.chain[position]
-    incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{text[:1000]}")
+    incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{clipped(text)}")
     if len(shorter.message) < _REACH and (is_poison(text[:_REACH]) or _is_echo(text[:_REACH])):
         choose_cause(incident)
     elif incident.cause is shorter:

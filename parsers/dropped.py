@@ -6,7 +6,7 @@ from ..model.compiles import Note
 from ..model.incidents import Fate, Incident, Kind, Raised
 from .causes import choose_cause, is_poison
 from .context import Context, Family, at
-from .line import Line
+from .line import Line, clipped
 from .margin import is_quoted, torch_record
 from .suites import Suites
 from .traceback_block import HEADER
@@ -97,7 +97,7 @@ class Dropped(Family):
     def in_subprocess(self, line: Line) -> None:
         found = re.search(r"(?:Failed to benchmark|Timed out benchmarking|failed to autoquant) .*", line.text)
         if found and not is_quoted(line.text, found.start()):
-            line.incident = self._incident(line, "traceback", "harmless", found[0][:300])
+            line.incident = self._incident(line, "traceback", "harmless", clipped(found[0], 300))
             self.context.outcomes.add(line.incident, line)
 
     @at("Triton compilation failed: ")
@@ -105,7 +105,7 @@ class Dropped(Family):
         position = line.text.find("Triton compilation failed: ")
         if position < 0 or is_quoted(line.text, position):
             return False
-        incident = self._incident(line, "compile", "unknown", line.text[position:][:300])
+        incident = self._incident(line, "compile", "unknown", clipped(line.text[position:], 300))
         self.context.shared(Suites).excuse(line.stream, incident)
         self.context.outcomes.add(incident, line)
         record = torch_record(line.text)
@@ -138,7 +138,7 @@ class Dropped(Family):
     @at("Exception ignored ", "--- Logging error ---")
     def ignored_by_python(self, line: Line) -> None:
         if found := re.search(r"Exception ignored.*|Logging error", line.text):
-            self._announce(line, found[0][:300], 1)
+            self._announce(line, clipped(found[0], 300), 1)
 
     def _announce(self, line: Line, title: str, patience: int) -> None:
         incident = self._incident(line, "traceback", "harmless", title)
@@ -154,8 +154,8 @@ def _explain(context: Context, incident: Incident, line: Line, text: str) -> Non
     if "out of resource: " in text:
         return
     record = torch_record(text)
-    reason = (record.body if record else text).removeprefix("Exception ").strip()
-    incident.evidence.append((line.number, reason[:1000]))
+    reason = clipped((record.body if record else text).removeprefix("Exception ").strip())
+    incident.evidence.append((line.number, reason))
     if is_poison(reason):  # the autotuner carries on, but the CUDA context is dead
         incident.kind, incident.fate = "device", "fatal"
         incident.chain.append(Raised("CUDA error", reason.removeprefix("CUDA error: "), line.number))

@@ -19,7 +19,7 @@ _VERDICT = re.compile(
 _FAILED_ALONE = re.compile(rf"\b(?:{_FAILED})$")
 _WARMUP = re.compile(r"Backend \w+ failed in warmup\(\)")
 _ACCURACY = re.compile(r"RMSE \(res-fp64\).*|Accuracy failed.*|Similarity score=.*")
-_MEMORY = re.compile(r"memory: eager: (\d{1,9}\.\d+) GB, dynamo: (\d{1,9}\.\d+) GB")
+_MEMORY = re.compile(r"memory: eager: (\d{1,9}\.\d{1,24}) GB, dynamo: (\d{1,9}\.\d{1,24}) GB")
 
 
 class Harness(Family):
@@ -74,7 +74,11 @@ class Harness(Family):
                 peak = round(float(gigabytes) * 1e9)
                 reading = MemoryReading(self.context.place(line), "benchmark", name=name, peak_allocated=peak)
                 self.run.keep(self.run.readings, reading, "memory readings")
-        elif self._suite and not torch_record(line.text) and (took := re.search(r"time: (\d{1,9}\.\d+)$", line.text)):
+        elif (
+            self._suite
+            and not torch_record(line.text)
+            and (took := re.search(r"time: (\d{1,9}\.\d{1,24})$", line.text))
+        ):
             self.run.health.seconds = (self.run.health.seconds or 0) + float(took[1])
 
     def _opened(self, line: Line) -> Suite:

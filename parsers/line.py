@@ -9,6 +9,9 @@ import stringzilla
 from ..model.incidents import Incident
 from .streams import Stream, holds_any, holds_tag
 
+# For a run whose lines are kept. A longer line ends the run, and is read alone and clipped.
+SHORT_REST = ".{0,2500}"
+
 _LONGEST_PREVIOUS = 2048
 # A web page wraps each line in a table row, and some collectors print the newline as two characters.
 _WRAPPED_ENDS = (" |", "\\n")
@@ -23,6 +26,11 @@ def decode(raw: bytes) -> str:
             return text[:-2].rstrip()
         return text.removesuffix(" |").removesuffix(" |").rstrip()
     return text
+
+
+def clipped(text: str, longest: int = 4000) -> str:
+    """For text that the Run keeps, so that memory does not follow the length of lines."""
+    return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
 def count_lines(buffer: bytes, start: int, end: int) -> int:

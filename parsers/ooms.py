@@ -101,7 +101,15 @@ class Ooms(Family):
         # Another process may quote the error, but one that raises it has an event of its own.
         cause = oom.incident and oom.incident.cause
         own = bool(cause and _MESSAGE.match(cause.message))
-        earlier = [old for old, stream in self._recent if not own or stream.related(line.stream)]
+        # A retry loop prints thousands that differ in these two figures, which are quick to compare.
+        requested, free = oom.requested, oom.free
+        earlier = [
+            old
+            for old, stream in self._recent
+            if (requested is None or old.requested in (requested, None))
+            and (free is None or old.free in (free, None))
+            and (not own or stream.related(line.stream))
+        ]
         if self.context.shared(Suites).is_reporting(line.stream):  # the test may have printed it while it ran
             earlier = [old for old in self.run.ooms[-100:] if old.fate != "test" and old.total] + earlier
         first = next((old for old in reversed(earlier) if _same_event(old, oom)), None)
@@ -184,5 +192,5 @@ def _same_event(old: Oom, new: Oom) -> bool:
     """A launcher or a summary may print the message again without its rank, or cut short."""
     if None not in (old.place.rank, new.place.rank) and old.place.rank != new.place.rank:
         return False
-    pairs = [(getattr(old, name), getattr(new, name)) for name in _FIGURES]
+    pairs = ((getattr(old, name), getattr(new, name)) for name in _FIGURES)
     return all(first == second or first is None or second is None for first, second in pairs)

@@ -1,6 +1,7 @@
 """Settles what came of each incident: it is fatal unless its process goes on to make progress."""
 
 from collections import deque
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import islice
 
@@ -22,11 +23,16 @@ class _Pending:
     final: bool  # its process is dead: only a test runner around it can carry on
     outlived: bool = False  # ordinary output came between it and the stream's next incident
 
+    @property
+    def hopeful(self) -> bool:
+        return not (self.final or self.incident.poison)
+
 
 class Outcomes:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._pending: dict[Stream, deque[_Pending]] = {}
+        self._hopeful: set[Stream] = set()  # the streams with a pending incident that progress may settle
         self._signs: dict[Stream, Signs] = {}
         self._latest: dict[Stream, Incident] = {}
         self.watch_until = 0  # lines up to this number go to read()
@@ -47,6 +53,7 @@ class Outcomes:
                 waiting[-1].outlived = signs.ordinary_lines >= _ORDINARY_LINES
             waiting.append(_Pending(incident, final))
             if not final:
+                self._hopeful.add(stream)
                 self.watch(line)
 
     def watch(self, line: Line) -> None:
@@ -93,22 +100,22 @@ class Outcomes:
         self.epoch += 1
         if sure:
             self._signs.pop(stream, None)
-        for owner in [owner for owner in self._pending if owner.related(stream)] if self._pending else ():
+        for owner in _related(stream, self._hopeful) if self._hopeful else ():
             for pending in self._pending[owner]:
-                if not (pending.final or pending.incident.poison) and (sure or pending.incident.caught):
+                if pending.hopeful and (sure or pending.incident.caught):
                     pending.incident.fate = "survived"
             self._drop_settled(owner)
-        if self.watch_until and all(waiting[-1].final for waiting in self._pending.values()):
+        if self.watch_until and all(self._pending[owner][-1].final for owner in self._hopeful):
             self.watch_until = 0
 
     def carried_on(self, stream: Stream, since: int) -> None:
         """A test ended or a launcher restarted its workers, so whatever died after line `since` was not the run."""
         self.turn += 1
-        for owner, waiting in self._pending.items():
-            if owner.related(stream):
-                for pending in waiting:
-                    if not pending.final or pending.incident.place.line >= since:
-                        pending.incident.fate = "survived"
+        for owner in _related(stream, self._pending) if self._pending else ():
+            for pending in self._pending[owner]:
+                if not pending.final or pending.incident.place.line >= since:
+                    pending.incident.fate = "survived"
+            self._drop_settled(owner)
         self.progress(stream)
 
     def new_process(self) -> None:
@@ -124,6 +131,17 @@ class Outcomes:
             self._pending[stream] = deque(waiting, maxlen=_MOST_PENDING)
         else:
             del self._pending[stream]
+        if not any(pending.hopeful for pending in waiting):
+            self._hopeful.discard(stream)
+
+
+def _related(stream: Stream, owners: Collection[Stream]) -> list[Stream]:
+    if stream.children:
+        return [owner for owner in owners if owner.related(stream)]
+    lineage = [stream]
+    while parent := lineage[-1].parent:
+        lineage.append(parent)
+    return [owner for owner in lineage if owner in owners]
 
 
 def _was_outlived(earlier: _Pending, incident: Incident) -> bool:
@@ -140,7 +158,7 @@ def _was_outlived(earlier: _Pending, incident: Incident) -> bool:
 def _may_be_survived(pending: _Pending) -> bool:
     """A thread or a child process that died is often why its parent fails later."""
     frames = pending.incident.frames
-    return not (pending.final or pending.incident.poison or (frames and frames[0].function.startswith("_bootstrap")))
+    return pending.hopeful and not (frames and frames[0].function.startswith("_bootstrap"))
 
 
 def _is_same(first: Incident, second: Incident) -> bool:

@@ -4,9 +4,9 @@ import re
 
 from ..model.incidents import Frame, Incident, Raised
 from ..model.suites import Failure, Outcome
-from .causes import choose_cause, extend_message, is_wrapper, read_exception
+from .causes import choose_cause, extend_message, has_room, is_wrapper, read_exception
 from .context import Block, Context, Family, at, spellings
-from .line import Line
+from .line import Line, clipped
 from .margin import is_prefix
 from .pytests import VERDICTS, find_node_id, name_in
 from .suites import Session, Suites
@@ -33,7 +33,6 @@ _RULE = re.compile(r"={3,} .* =+$|!{3,} |_+ (?!_).* _+$|-+ Captured ")
 
 _MOST_MESSAGE_LINES = 60
 _MOST_FRAMES = 400
-_MOST_CHAINED = 50
 
 
 class _Report(Block):
@@ -81,12 +80,12 @@ class _Report(Block):
                 ]
                 choose_cause(incident)
         elif self._wants_code:
-            self._frames[-1], self._wants_code = self._frames[-1]._replace(code=body[:300]), False
+            self._frames[-1], self._wants_code = self._frames[-1]._replace(code=clipped(body, 300)), False
         else:
             if not self._function and (definition := _DEFINITION.match(body)):
                 self._function = definition[1]
             if body.startswith(">"):
-                self._code = body[1:].strip()[:300]
+                self._code = clipped(body[1:].strip(), 300)
 
     def _read_exception(self, line: Line, failure: Failure, text: str) -> bool:
         if failure.incident is None:
@@ -95,11 +94,12 @@ class _Report(Block):
         incident, frames = failure.incident, tuple(self._frames)
         chain = incident.chain
         self._message_lines += 1
-        if self._message_lines == 1 and len(chain) < _MOST_CHAINED:
+        if self._message_lines == 1 and has_room(self._context.run, incident):
             self._position = len(chain)
             chain += reversed(exception_in(text, line.number, frames))
         elif is_wrapper(chain[self._position]) and (inner := read_exception(text, line.number, frames)):
-            chain[self._position : self._position] = reversed(inner)
+            if has_room(self._context.run, incident):
+                chain[self._position : self._position] = reversed(inner)
         elif self._message_lines <= _MOST_MESSAGE_LINES:
             extend_message(incident, self._position, text)
         choose_cause(incident)
@@ -111,7 +111,7 @@ class _Report(Block):
 def exception_in(text: str, number: int, frames: tuple[Frame, ...] = ()) -> list[Raised]:
     """pytest leaves out the name of a failed `assert`."""
     name = "AssertionError" if text.startswith("assert") else "Failed"
-    return read_exception(text, number, frames, expected=True) or [Raised(name, text[:4000], number, frames)]
+    return read_exception(text, number, frames, expected=True) or [Raised(name, clipped(text), number, frames)]
 
 
 class PytestReports(Family):
@@ -145,7 +145,7 @@ class PytestReports(Family):
 
     @at("while loading conftest '")
     def conftest(self, line: Line) -> None:
-        found = re.search(r"\w+ while loading conftest '(.+)'", line.text)
+        found = re.search(r"\b\w+ while loading conftest '(.+)'", line.text)
         if found and is_prefix(lead := line.text[: found.start()]):
             session = self._suites.resume(line, lead, "pytest", "reports")
             failure = self._suites.begin_report(
@@ -157,7 +157,7 @@ class PytestReports(Family):
         session = self._suites.of(line.stream)
         if session is None or session.phase != "reports" or session.suite.runner != "pytest":
             return False
-        section, body = self._sections.get(session.suite.place.line), session.margin.body(line.text)[:4000]
+        section, body = self._sections.get(session.suite.place.line), clipped(session.margin.body(line.text))
         if section == "short test summary info":
             return self._summary_line(session, line, body)
         if body.startswith("-") and (captured := _CAPTURED.match(body)):
@@ -179,8 +179,7 @@ class PytestReports(Family):
         """The report of a worker that crashed is headed by the test's file alone."""
         if not (node := find_node_id(test_id)):
             return headed
-        session.named[headed.outcome] -= 1
-        session.suite.failures[:] = [failure for failure in session.suite.failures if failure is not headed]
+        self._suites.retract(session, headed)
         return self._suites.begin_report(
             session, node.title, Failure(headed.place, name_in(node.title), test_id, "failed")
         )
@@ -195,12 +194,7 @@ class PytestReports(Family):
         )
         title = node.title if node else test_id
         outcome: Outcome = "errors" if found[1] == "ERROR" else "failed"
-        same = [failure for failure in session.by_title.get(title, ()) if failure.outcome == outcome]
-        if found[1] == "SUBFAILED":
-            same = [f for name, group in session.by_title.items() if name.startswith(f"{title} ") for f in group]
-        failure = next((f for f in same if f.test_id == test_id), None) or next(
-            (f for f in same if f.test_id == title or found[1] == "SUBFAILED"), None
-        )
+        failure = session.subtest_of(title) if found[1] == "SUBFAILED" else session.identify(title, test_id, outcome)
         if failure is None:
             named = Failure(self.context.place(line), name_in(title) if node else title, test_id, outcome)
             failure = self._suites.add_failure(session, title, named)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..model.suites import Failure, Outcome
 from .context import Context, Family, at, spellings
-from .line import Line
+from .line import Line, clipped
 from .margin import is_prefix
 from .marks import leading_marks, outcomes_of
 from .suites import Session, Suites
@@ -41,7 +41,7 @@ _COLLECTED = re.compile(r"collected (\d{1,9}) items?(?:.* / (\d{1,9}) selected)?
 _SUMMARY = re.compile(
     r"(?<![\w.])(?P<counts>no tests ran|\d[\d/]{0,18} [a-z ]{4,30}(?:, \d{1,9} [a-z ]{4,30}){0,12}"
     r"(?: \(\d+ deselected\))?)"
-    r" in (?P<seconds>\d{1,9}\.\d+)(?:s| seconds)(?: \([\w:, ]+\))?(?P<rule> =+)?$"
+    r" in (?P<seconds>\d{1,9}\.\d{1,24})(?:s| seconds)(?: \([\w:, ]+\))?(?P<rule> =+)?$"
 )
 _TOTAL_WORDS = {*_TOTALS, "deselected", "warning", "warnings", "rerun", "subtests", "test", "tests", "collected"}
 _PATH_CHARACTERS = string.ascii_letters + string.digits + "_./\\-"
@@ -80,7 +80,7 @@ def find_node_id(text: str) -> NodeId | None:
                 break
         else:
             end = max(end, text.find("] ", end) + 1)
-    return NodeId(text[:start], text[start:end], text[end:].lstrip())
+    return NodeId(text[:start], clipped(text[start:end]), text[end:].lstrip())
 
 
 class Pytests(Family):

@@ -8,14 +8,14 @@ from sys import intern
 from ..model.autotune import Table, Tuning
 from ..model.resources import ResourceError
 from .context import Context, Family, at
-from .line import Line
+from .line import Line, clipped
 from .margin import is_quoted
 from .streams import Stream
 from .suites import Suites
 
 _MESSAGE = re.compile(r"out of resource: (.{1,200}?),? ?Required: (\d{1,12}),? ?Hardware limit: ?(\d{1,12})")
 _RESOURCES = ("shared memory", "tensor memory", "threads")
-_CHOICE = re.compile(r"for benchmark choice \w+\(([^,]*), (.*)\)")
+_CHOICE = re.compile(r"\w+\(([^,]*), (.*)\)")
 _MOST_WAITING = 5000
 _MOST_REPEAT_LINES = 20
 
@@ -54,8 +54,8 @@ class Resources(Family):
         resource, kernel = (found[1], None) if found[1] in _RESOURCES else ("shared memory", found[1])
         figures = _figures(resource, found[2], found[3])
         error = ResourceError(self.context.place(line), *figures, kernel)
-        if choice := "for benchmark choice" in line.text and _CHOICE.search(line.text, found.end()):
-            error.path, error.config = choice[1], intern(choice[2])
+        if choice := _CHOICE.match(line.text.partition(" for benchmark choice ")[2]):
+            error.path, error.config = clipped(choice[1]), intern(clipped(choice[2]))
         elif "Autotuning failed with" in line.text:
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))
         else:
@@ -74,7 +74,7 @@ class Resources(Family):
         return True
 
     def trying(self, stream: Stream, kernel: str, config: str) -> None:
-        self._trying[stream] = kernel, config
+        self._trying[stream] = clipped(kernel), clipped(config)
 
     def attach(self, stream: Stream, result: Table | Tuning) -> None:
         """Give the errors that came before a result to it."""

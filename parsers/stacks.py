@@ -5,6 +5,7 @@ from functools import lru_cache
 from sys import intern
 
 from ..model.incidents import Frame
+from .line import clipped
 
 FRAME = re.compile(
     r'File "(?P<path>[^"\n]{1,1000})", line (?P<line>\d{1,9})(?:,? in (?P<function>.*))?'
@@ -15,11 +16,15 @@ FRAME = re.compile(
 )
 _POINTED_LINE = re.compile(r"(?:-+>|│ ❱) *(\d{1,9}) +[│ ]*(.*?)[ │]*$")
 _MOST_FRAMES = 400
+_LONGEST_SHARED = 64 * 1024
 
 
-@lru_cache(maxsize=1024)
 def parse_frames(stack: str) -> tuple[Frame, ...]:
     """`stack` holds the lines without their prefixes. Many ranks print the same one, and then share the result."""
+    return _shared_frames(stack) if len(stack) <= _LONGEST_SHARED else _frames(stack)
+
+
+def _frames(stack: str) -> tuple[Frame, ...]:
     frames: list[Frame] = []
     wants_code = False
     for text in stack.split("\n"):
@@ -29,11 +34,14 @@ def parse_frames(stack: str) -> tuple[Frame, ...]:
             frames.append(Frame(intern(path), int(line or 0), intern(function or "<module>")))
             wants_code = bool(found["path"])
         elif wants_code:
-            frames[-1] = frames[-1]._replace(code=intern(text[:300]))
+            frames[-1] = frames[-1]._replace(code=intern(clipped(text, 300)))
             wants_code = False
-        elif frames and (pointed := _POINTED_LINE.match(text[:300])):
+        elif frames and (pointed := _POINTED_LINE.match(clipped(text, 300))):
             frames[-1] = frames[-1]._replace(line=int(pointed[1]), code=pointed[2])
     return tuple(frames if len(frames) <= _MOST_FRAMES else frames[: _MOST_FRAMES // 2] + frames[-_MOST_FRAMES // 2 :])
+
+
+_shared_frames = lru_cache(maxsize=512)(_frames)
 
 
 def _parts(found: re.Match[str]) -> tuple[str, str, str | None]:

@@ -1,7 +1,7 @@
 """The test suites that are open in a log. Every runner's parser works on this state."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -16,6 +16,7 @@ from .streams import Stream
 
 # How a suite prints as it runs, and then "reports" once it has begun to explain its failures.
 Phase = Literal["marks", "unittest -v", "pytest -v", "reports"]
+_Failures = dict[tuple[str, Outcome], list[Failure]]
 
 
 @dataclass(slots=True)
@@ -26,10 +27,23 @@ class Session:
     phase: Phase
     confirmed: bool  # a few dots may be anything: until there is more evidence, the Run does not have the suite
     last_number: int
-    by_title: dict[str, list[Failure]] = field(default_factory=dict[str, list[Failure]])
+    unexplained: _Failures = field(default_factory=lambda: defaultdict(list))  # by title
+    by_id: _Failures = field(default_factory=lambda: defaultdict(list))  # the title, where no more is known
+    subtests: dict[str, dict[str, Failure]] = field(default_factory=lambda: defaultdict(dict))  # by first word, title
     named: Counter[Outcome] = field(default_factory=Counter[Outcome])
     reported: Failure | None = None  # the one whose report is being read
     in_captured_log: bool = False
+
+    def identify(self, title: str, test_id: str, outcome: Outcome) -> Failure | None:
+        """The failure with this id, or else the first that is known only by this title."""
+        same, titled = self.by_id[test_id, outcome], self.by_id[title, outcome]
+        if not same and titled:
+            same.append(titled.pop(0))
+        return same[0] if same else None
+
+    def subtest_of(self, title: str) -> Failure | None:
+        alike = self.subtests[title.partition(" ")[0]]
+        return next((failure for name, failure in alike.items() if name.startswith(f"{title} ")), None)
 
 
 class Suites(Family):
@@ -88,9 +102,20 @@ class Suites(Family):
 
     def add_failure(self, session: Session, title: str, failure: Failure) -> Failure:
         self.run.keep(session.suite.failures, failure, "test failures")
-        session.by_title.setdefault(title, []).append(failure)
+        session.unexplained[title, failure.outcome].append(failure)
+        session.by_id[failure.test_id, failure.outcome].append(failure)
+        if " " in title:
+            session.subtests[title.partition(" ")[0]].setdefault(title, failure)
         session.named[failure.outcome] += 1
         return failure
+
+    def retract(self, session: Session, failure: Failure) -> None:
+        """Take back the latest failure, whose heading has turned out to name no test."""
+        key = failure.test_id, failure.outcome
+        for failures in (session.suite.failures, session.unexplained[key], session.by_id[key]):
+            if failures and failures[-1] is failure:
+                failures.pop()
+        session.named[failure.outcome] -= 1
 
     def count_named(self, session: Session) -> None:
         """A log that starts at the reports has no marks for the failures that they name."""
@@ -98,8 +123,10 @@ class Suites(Family):
 
     def begin_report(self, session: Session, title: str, failure: Failure) -> Failure:
         """A report explains a failure that a verbose runner has named already."""
-        named = (f for f in session.by_title.get(title, ()) if f.outcome == failure.outcome and f.incident is None)
-        known = next(named, None) or self.add_failure(session, title, failure)
+        named = session.unexplained[title, failure.outcome]
+        while named and named[0].incident:
+            del named[0]
+        known = named[0] if named else self.add_failure(session, title, failure)
         known.place = failure.place
         self.count_named(session)
         session.reported, session.in_captured_log = known, False

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..model.autotune import Choice, Table
 from .context import Context, Family, at
-from .line import Line
+from .line import SHORT_REST, Line, clipped
 from .margin import EVERY_LINE, is_quoted, torch_record
 from .resources import Resources
 from .streams import Stream
@@ -19,16 +19,17 @@ _HEADER = re.compile(r"AUTOTUNE ([\w.:-]+)\(([^()'\"{}]*)\)")
 _TIME = r" (\d{1,12}\.\d{4}|inf|nan)(?: ms|s) (?:(\d{1,12}\.\d|nan|inf)%|<DIVIDED BY ZERO ERROR>) ?"
 _ROW_TIME = re.compile(_TIME)
 _ROWS = re.compile(r" *(\w+) (\S+) ms (\S+)% ?(.*)\n")
-_ROW_RUN = r" *\w+ (?:\d{1,12}\.\d{4}|inf) ms \d{1,12}\.\d%.*"
+_ROW_RUN = r" *\w{1,1000} (?:\d{1,12}\.\d{4}|inf) ms \d{1,12}\.\d%" + SHORT_REST
 _CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))[A-Z]\w*=[^ ,]+, ")
 _FOOTER = re.compile(
-    r"AUTOTUNE (?:benchmarking )?takes (\d+\.\d+) seconds(?: and (\d+\.\d+) seconds precompiling)?"
-    r"(?: for (\d{1,9}) choices)?(?: and (\d+\.\d+) seconds prescreening)?"
+    r"AUTOTUNE (?:benchmarking )?takes (\d{1,9}\.\d{1,24}) seconds(?: and (\d{1,9}\.\d{1,24}) seconds precompiling)?"
+    r"(?: for (\d{1,9}) choices)?(?: and (\d{1,9}\.\d{1,24}) seconds prescreening)?"
 )
-_CLOCK = re.compile(r"\d+(?:[-:.,/T ]\d+)+")
+_CLOCK = re.compile(r"(?<!\d)\d+(?:[-:.,/T ]\d+)+")
 
 _MOST_ROWS = 2000
 _MOST_OPEN = 64
+_LONGEST_LEAD = 700
 # A table with no footer (torch 2.0, or a cut log) takes no more rows once another starts this far below it.
 _STALE_AFTER = 200
 _FORGOTTEN_AFTER = 3000
@@ -74,7 +75,7 @@ class Tables(Family):
         lead, found, value = line.text.partition(f"{field}: {beginning}")
         for opened in self._candidates(line.stream, lead) if found else ():
             if not opened.table.printed and not getattr(opened.table, field):
-                setattr(opened.table, field, intern(beginning + value))
+                setattr(opened.table, field, intern(clipped(beginning + value)))
                 self._last_number = line.number
                 return True
         return False
@@ -92,7 +93,7 @@ class Tables(Family):
             return False  # a prescreening time, which the logger prints in the same shape
         config = name if config_first else line.text[found.end() :]
         run = line.take_run(lead.rstrip(), _ROW_RUN, unless=("AUTOTUNE ",))
-        rows = [(name, found[1], found[2] or "", config), *_ROWS.findall(run)]
+        rows = [(clipped(name), found[1], found[2] or "", clipped(config)), *_ROWS.findall(run)]
         if len(opened) == 1:
             self._add_rows(opened[0], line.number, rows)
         else:
@@ -123,11 +124,11 @@ class Tables(Family):
     def _begin(self, line: Line, header: re.Match[str]) -> bool:
         if is_quoted(line.text, header.start()):
             return False
-        table = Table(self.context.place(line), intern(header[1]), intern(header[2]))
+        table = Table(self.context.place(line), intern(clipped(header[1])), intern(clipped(header[2])))
         self.run.keep(self.run.tables, table, "autotune tables")
         others = self._open.get(line.stream, ())
         recent = [other for other in others if line.number - other.last_number < _STALE_AFTER][-_MOST_OPEN:]
-        self._open[line.stream] = [*recent, _Open(table, line.text[: header.start()], line.number)]
+        self._open[line.stream] = [*recent, _Open(table, line.text[: header.start()][:_LONGEST_LEAD], line.number)]
         self._last_number, self.context.watches[self._read] = line.number, EVERY_LINE
         self._resources.attach(line.stream, table)
         self.context.outcomes.progress(line.stream)
@@ -160,7 +161,7 @@ class Tables(Family):
         opened = self._open.get(stream, [])
         if len(opened) < 2:
             return opened
-        label = _CLOCK.sub("", lead).strip()
+        label = _CLOCK.sub("", lead[:_LONGEST_LEAD]).strip()
         return [other for other in opened if _CLOCK.sub("", other.lead).strip() == label] or opened
 
     def _owner(self, stream: Stream, lead: str, choice: Choice, percent: str) -> _Open:
@@ -202,6 +203,6 @@ def _best_triton(text: str) -> Choice | None:
     except (ValueError, RecursionError):
         return None
     name, time = stats.get("best_triton_kernel"), stats.get("best_triton_time")
-    if isinstance(name, str) and isinstance(time, float) and math.isfinite(time):
-        return Choice(name, round(time, 4), str(stats.get("best_triton_kernel_desc", "")))
+    if isinstance(name, str) and isinstance(time, float) and 0 <= time < 1e12:
+        return Choice(clipped(name), round(time, 4), clipped(str(stats.get("best_triton_kernel_desc", ""))))
     return None

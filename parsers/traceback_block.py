@@ -4,9 +4,9 @@ import re
 from typing import TYPE_CHECKING, Literal
 
 from ..model.incidents import Incident, Raised
-from .causes import extend_message, is_wrapper, read_exception
+from .causes import extend_message, has_room, is_wrapper, read_exception
 from .context import Block
-from .line import Line
+from .line import SHORT_REST, Line, clipped
 from .margin import is_prefix, margin_of
 from .progress import is_step
 from .stacks import FRAME, parse_frames
@@ -16,10 +16,10 @@ if TYPE_CHECKING:
 
 HEADER = "Traceback (most recent call last)"
 
-_FRAME_IN_RUN = r'File "[^"\n]{1,1000}", line \d.*'
-_STACK_RUN = rf"  {_FRAME_IN_RUN}| {{4,}}(?!\d+:)\S.*"  # a number and a colon may be srun's label
+_FRAME_IN_RUN = r'File "[^"\n]{1,1000}", line \d' + SHORT_REST
+_STACK_RUN = rf"  {_FRAME_IN_RUN}| {{4,200}}(?!\d+:)\S{SHORT_REST}"  # a number and a colon may be srun's label
 # Where a paste has lost the indentation: carets, or a frame with source that cannot be taken for an exception.
-_FLAT_STACK_RUN = rf"[~^]+|{_FRAME_IN_RUN}\n\1(?!File |[\[*`]|[\w.]+(?:\([\w.]+\))?(?::|\s*\n))\S.*"
+_FLAT_STACK_RUN = rf"[~^]{{1,1000}}|{_FRAME_IN_RUN}\n\1(?!File |[\[*`]|[\w.]+(?:\([\w.]+\))?(?::|\s*\n))\S{SHORT_REST}"
 _DECORATION = re.compile(r"[~^ ]+$|[│╰]|-+> ?\d|\d+ |\[Previous line repeated|\.\.\.<\d+ lines>")
 _ENTRY_POINTS = ("<module>", "_run_module_as_main", "_bootstrap", "_bootstrap_inner")
 _MESSAGE_END = re.compile(
@@ -35,7 +35,6 @@ _MOST_STRANGERS = 60
 _MOST_MESSAGE_LINES = 60
 _MOST_PLAIN_MESSAGE_LINES = 8
 _MOST_STACK_LINES = 20_000
-_MOST_CHAINED = 50
 
 
 class Traceback(Block):
@@ -115,7 +114,7 @@ class Traceback(Block):
 
     def _push(self, line: Line, body: str, *, frame: bool) -> None:
         self._strangers, self._after_frame = 0, frame
-        run = ""
+        body, run = clipped(body), ""
         if self._indent is not None and line.text.startswith(self._lead) and (self._indent >= 2 or not frame):
             run = line.take_run(self._lead, _STACK_RUN if self._indent >= 2 else _FLAT_STACK_RUN, self, (HEADER,))
         if run:
@@ -131,7 +130,7 @@ class Traceback(Block):
         frames = parse_frames("\n".join(self._stack))
         self._stack.clear()
         self._position = len(incident.chain) - 1 if self._inner and incident.chain else len(incident.chain)
-        if len(incident.chain) < _MOST_CHAINED:
+        if has_room(self._context.run, incident):
             incident.chain[self._position : self._position] = [
                 r._replace(frames=frames) for r in reversed(outermost_first)
             ]

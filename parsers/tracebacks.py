@@ -5,7 +5,7 @@ import re
 from ..model.incidents import Fate, Incident
 from .causes import choose_cause, read_exception
 from .context import Block, Context, Family, at, spellings
-from .line import Line
+from .line import Line, clipped
 from .margin import EVERY_LINE, is_prefix, is_quoted, torch_record
 from .stacks import FRAME
 from .streams import Stream
@@ -138,10 +138,10 @@ def _announcement(line: Line, lead: str, by_torch: bool) -> str:
     previous = line.previous
     if by_torch:
         before = torch_record(previous)
-        return before.body[:300] if before and before.body and before.stamp in lead else "logged by torch"
+        return clipped(before.body, 300) if before and before.body and before.stamp in lead else "logged by torch"
     if level := _LEVEL.search(previous[:200]):
         return (
-            previous[level.start() :][:300]
+            clipped(previous[level.start() :], 300)
             if not re.match(r"ERROR(?: \[[\d.]+s\])?: \w+ \(", previous[level.start() :])
             else ""
         )

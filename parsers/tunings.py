@@ -5,18 +5,20 @@ from dataclasses import dataclass, field
 
 from ..model.autotune import Choice, Tuning
 from .context import Block, Context, Family, at
-from .line import Line
+from .line import Line, clipped
 from .margin import is_quoted
 from .resources import Resources
 from .streams import Stream
 
-_SECONDS = re.compile(r"finished after (\d+\.\d+)s")
-_TIMED_CONFIG = r"(\w+: .*?): (\d+\.\d{6}|inf), nreg "
-_POINTWISE_BEST = re.compile(rf"Best config for (\w+): {_TIMED_CONFIG}")
+_SECONDS = re.compile(r"finished after (\d{1,9}\.\d{1,24})s")
+_TIMED_CONFIG = r"(\w+: .*?): (\d{1,12}\.\d{6}|inf), nreg "
+_POINTWISE_BEST = re.compile(rf"(\w+): {_TIMED_CONFIG}")
 _POINTWISE_ROW = re.compile(rf"\b(?=[A-Z]\w*BLOCK: |num_warps: ){_TIMED_CONFIG}")
-_DESCENT = re.compile(r"(?:(\w+): )?Improve from .* -> (.+) (\d+\.\d{6}), [\d.]+x")
-_QUANT_TIME = re.compile(r">time(?: \(all shapes\))?: (\d+\.\d+)ms for <class '(?:\w+\.)*(\w+)'>(?:,| interpolated)")
-_COLLECTIVE_ROW = re.compile(r"- (\S+): (\d+\.\d{6}) ms")
+_DESCENT = re.compile(r"(?:(\w+): )?Improve from .* -> (.+) (\d{1,12}\.\d{6}), [\d.]+x")
+_QUANT_TIME = re.compile(
+    r">time(?: \(all shapes\))?: (\d{1,12}\.\d{1,24})ms for <class '(?:\w+\.)*(\w+)'>(?:,| interpolated)"
+)
+_COLLECTIVE_ROW = re.compile(r"- (\S+): (\d{1,12}\.\d{6}) ms")
 _MOST_CANDIDATES = 2000
 
 
@@ -74,12 +76,12 @@ class Tunings(Family):
 
     @at("Running autotune for ")
     def torchao_search(self, line: Line) -> None:
-        if found := re.search(r"Running autotune for (\w+)(?:.* key combination (.*?)\.*$)?", line.text):
-            self._searches[line.stream, "torchao"] = _Search(found[1], found[2] or "")
+        if found := re.search(r"Running autotune for (\w+)(?:.* key combination (.*))?", line.text):
+            self._searches[line.stream, "torchao"] = _Search(found[1], (found[2] or "").rstrip("."))
 
     @at("Autotune Best Config: ")
     def torchao_result(self, line: Line) -> None:
-        config = line.text.partition("Autotune Best Config: ")[2]
+        config = clipped(line.text.partition("Autotune Best Config: ")[2])
         search = self._searches.pop((line.stream, "torchao"), None)
         if search is None and (known := self._torchao.get((line.stream, config))):
             known.repeats += 1
@@ -109,7 +111,7 @@ class Tunings(Family):
         name = line.stream, "pointwise"
         if opening := re.search(r"Benchmark all input configs(?: for (\w+))?", line.text):
             self._searches[name] = _Search(opening[1])
-        elif best := _POINTWISE_BEST.search(line.text):
+        elif best := _POINTWISE_BEST.match(line.text.partition("Best config for ")[2]):
             search = self._searches.pop(name, None)
             if not (search and search.result and search.kernel == best[1]):
                 self._keep(line, Tuning(self.context.place(line), "pointwise", best[1], best[2], ms=_ms(best[3])))
@@ -138,6 +140,7 @@ class Tunings(Family):
         self.context.open(line.stream, _CollectiveRows(self.context, tuning), line)
 
     def _keep(self, line: Line, tuning: Tuning) -> Tuning:
+        tuning.config, tuning.key = clipped(tuning.config), clipped(tuning.key)
         self.run.keep(self.run.tunings, tuning, "tunings")
         self.context.outcomes.progress(line.stream, sure=False)  # stdout may be flushed after a crash
         return tuning

@@ -5,7 +5,7 @@ from collections import Counter
 
 from ..model.suites import Failure, Outcome
 from .context import Context, Family, at
-from .line import Line
+from .line import Line, clipped
 from .margin import EVERY_LINE, is_prefix, is_quoted
 from .marks import COUNTERS
 from .suites import Session, Suites
@@ -32,7 +32,7 @@ _VERDICT = re.compile(
 _TEST = r"(?<![\w.])(\w[\w.-]{0,500}) \((\w+(?:\.[\w<>-]+)+)\)"
 _TEST_LINE = re.compile(rf"{_TEST}(?P<subtest> [(\[].*?[)\]])?(?: \.\.\.(?: |$)|$)")
 _REPORT = re.compile(rf"\b(FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: (?:{_TEST}|(\w+) \((\w+)\))(?: [(\[].*)?$")
-_RAN = re.compile(r"\bRan (\d{1,9}) tests? in (\d{1,9}\.\d+)s$")
+_RAN = re.compile(r"\bRan (\d{1,9}) tests? in (\d{1,9}\.\d{1,24})s$")
 _RESULT = re.compile(r"\b(OK|FAILED|NO TESTS RAN)(?: \(([a-z =,\d]+)\))?$")
 _COUNTER_LINE = re.compile(COUNTERS)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
@@ -149,15 +149,19 @@ class Unittests(Family):
         run = "" if session.margin.pattern else line.take_run("", _UNEVENTFUL_TEST)
         if run:
             skipped = len(_SKIPPED.findall(f"\n{run}"))
-            session.suite.counts["passed"] += f"\n{run}".count("\ntest") - skipped
-            session.suite.counts["skipped"] += skipped
+            passed = f"\n{run}".count("\ntest") - skipped
+            session.suite.counts += Counter[Outcome]({"passed": passed, "skipped": skipped})
         self._suites.count(session, [outcome])
         return True
 
     def _rerun_command(self, line: Line) -> None:
         del self.context.watches[self._rerun_command]
         session = self._suites.of(line.stream)
-        if session and session.reported and (command := re.search(r"(?:PYTORCH_\w+=\S+ )*python \S.*", line.text)):
+        if (
+            session
+            and session.reported
+            and (command := re.search(r"(?:PYTORCH_\w+=\S+ )*python \S.*", clipped(line.text)))
+        ):
             session.reported.rerun = command[0]
 
     def _result(self, line: Line) -> bool:

@@ -1,11 +1,13 @@
 """Damaged and endless input: no fault, bounded memory, and whatever is cut is said to be cut."""
 
 import io
+import json
+import tracemalloc
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from log_kit import FOOTER, GLOG, SAMPLES, prefixed, read, started, table, traceback
+from log_kit import FOOTER, GLOG, SAMPLES, failed_precompile, prefixed, read, started, table, traceback
 
 from inductop.cli.as_json import report_object, write_json
 from inductop.cli.as_markdown import report_markdown
@@ -169,3 +171,57 @@ def test_an_unfinished_line_leaves_no_rank_behind():
 )
 def test_odd_lines_in_a_run_read_as_they_do_alone(log):
     read_every_way(log)
+
+
+HUGE = "9" * 400
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        ONE_TABLE.replace("0.5000", f"{HUGE}.5"),
+        ONE_TABLE.replace("1.5000", f"{HUGE}.5"),
+        ONE_TABLE.replace("choices", f"choices and {HUGE}.5 seconds prescreening"),
+        '{"num_choices": 2, "best_kernel": "mm", "best_triton_kernel": "t", "best_triton_time": 1e308}\n' + ONE_TABLE,
+        f"Triton autotuning for function f finished after {HUGE}.0s; best config selected: BLOCK: 1;\n",
+        f"Best config for k: XBLOCK: 1: {HUGE}.000001, nreg 1\n",
+        f"k: Improve from XBLOCK: 1 0.000002 -> XBLOCK: 2 {HUGE}.000001, 2.0x\n",
+        f">>time: {HUGE}.1ms for <class 'a.B'>, to_beat\nbest_cls=<class 'a.B'>\n",
+        f"[COLLECTIVE AUTOTUNING] All timings\n- a: {HUGE}.000001 ms\n",
+    ],
+    ids=["benchmark", "precompile", "prescreen", "stats", "triton", "pointwise", "descent", "autoquant", "collective"],
+)
+def test_a_number_out_of_range_is_not_read(log):
+    run, printed = read(log), io.StringIO()
+    write_report(run, "run.log", ViewOptions(everything=True), io.StringIO())
+    write_json(report_object(run), printed)
+    json.loads(printed.getvalue(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(("length", "kept"), [(2000, 2000), (3000, 3000), (9000, 4000)])
+def test_only_a_very_long_config_is_cut_and_it_shows(length, kept):
+    config = "A=" + "x" * (length - 2)
+    log = failed_precompile(131072, config) + table(("a", 0.01, config), ("b", 0.02, config))
+    run = read(f"{log}Autotune Best Config: {config}\n")
+    found = [each.config for each in (*run.tables[0].printed, *run.resource_errors, *run.tunings)]
+    assert [(len(each), each.endswith("…")) for each in found] == [(kept, kept < length)] * 4
+
+
+@pytest.mark.parametrize(
+    ("opening", "repeated"),
+    [
+        (STACK, "    {}\n"),
+        ("AUTOTUNE mm(8x8, 8x8)\n", "  mm 0.0100 ms 100.0% {}\n"),
+        ("", STACK + "    {}\nKeyError\n"),
+    ],
+    ids=["stack", "table", "tracebacks"],
+)
+def test_memory_does_not_follow_the_length_of_lines(opening, repeated):
+    _, scanner = started()
+    scanner.feed(opening.encode())
+    tracemalloc.start()
+    for n in range(100):
+        scanner.feed(repeated.format(f"{n}{'x' * 200_000}").encode())
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 4_000_000

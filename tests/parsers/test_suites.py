@@ -174,3 +174,23 @@ def test_a_failed_warmup_fails_the_run_even_with_its_traceback_cut():
 def test_a_chained_report_may_follow_a_location_with_no_source():
     log = "=== FAILURES ===\n___ test_a ___\nt.py:5: in test_a\nThe above exception was the cause\n\nE  KeyError: 1\n"
     assert read(log).suites[0].failures[0].incident.cause.name == "KeyError"
+
+
+def test_an_endless_chain_of_wrappers_is_cut_and_says_so():
+    run = read("=== FAILURES ===\n___ test_a ___\n" + "E  torch._dynamo.exc.BackendCompilerFailed: x\n" * 80)
+    assert (len(run.incidents[0].chain), run.left_out) == (50, {"chained exceptions": 30})
+
+
+def test_failures_of_one_title_take_their_ids_in_order():
+    reports = "".join(f"___ test_a ___\nE  assert {n}\n" for n in range(3))
+    summary = "".join(f"FAILED t{n}.py::test_a - assert {n}\n" for n in range(3))
+    [suite] = read(f"=== FAILURES ===\n{reports}=== short test summary info ===\n{summary}").suites
+    assert [(each.test_id, each.incident.cause.message) for each in suite.failures] == [
+        (f"t{n}.py::test_a", f"assert {n}") for n in range(3)
+    ]
+
+
+def test_each_crashed_worker_is_one_failure():
+    reports = "".join(f"___ t.py ___\nworker 'gw{n}' crashed while running 't.py::test_{n}'\n" for n in range(3))
+    [suite] = read(f"=== FAILURES ===\n{reports}").suites
+    assert ([each.name for each in suite.failures], suite.counts["failed"]) == (["test_0", "test_1", "test_2"], 3)
