@@ -18,7 +18,7 @@ from .streams import Stream
 _HEADER = re.compile(r"AUTOTUNE ([\w.:-]+)\(([^()'\"{}]*)\)")
 _TIME = r" (\d{1,12}\.\d{4}|inf|nan)(?: ms|s) (?:(\d{1,12}\.\d|nan|inf)%|<DIVIDED BY ZERO ERROR>) ?"
 _ROW_TIME = re.compile(_TIME)
-_ROWS = re.compile(r" *(\w+) (\S+) ms (\S+)% ?(.*)\n")
+_ROWS = re.compile(r" *([^ ]+) ([^ ]+) ms ([^%]+)% ?(.*)\n")  # only splits what _ROW_RUN has checked
 _ROW_RUN = r" *\w{1,1000} (?:\d{1,12}\.\d{4}|inf) ms \d{1,12}\.\d%" + SHORT_REST
 _CONFIG_AS_NAME = re.compile(r"(?:^|(?<=\s))[A-Z]\w*=[^ ,]+, ")
 _FOOTER = re.compile(

@@ -37,7 +37,7 @@ _RESULT = re.compile(r"\b(OK|FAILED|NO TESTS RAN)(?: \(([a-z =,\d]+)\))?$")
 _COUNTER_LINE = re.compile(COUNTERS)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
 _UNEVENTFUL_TEST = rf"test\w* \(\w+\.[\w.]+\) \.\.\. (?:(?:{COUNTERS}.*\n)*ok|skipped '.*)"
-_SKIPPED = re.compile(r"\n\w+ \([\w.]+\) \.\.\. skipped '")
+_SKIPPED = re.compile(r"\ntest[^)]*\) \.\.\. skipped '")
 
 
 class Unittests(Family):
