@@ -36,9 +36,14 @@ _MOST_DETAILS = 12
 Reader = Callable[[Note, str], bool]
 
 
+def plain_guard(text: str) -> str:
+    """Its first line, without the padding that aligns its comment."""
+    return " ".join(text[:2000].partition("\n")[0].split())[:500]
+
+
 def read_recompile(note: Note, body: str) -> bool:
     if guard := re.match(r"- (?:\d+/\d+: )?(.+)|triggered by the following guard failure: (.+)", body):
-        _add_reason(note, guard[1] or guard[2])
+        _add_reason(note, plain_guard(guard[1] or guard[2]))
     return bool(guard) or body.startswith("triggered by the following")
 
 
@@ -46,7 +51,7 @@ def read_limit(note: Note, body: str) -> bool:
     if function := re.match(r"function: '(.+?)' \((.+):(\d{1,9})\)", body):
         note.function, note.path, note.line = function[1], function[2], int(function[3])
     elif reason := re.match(r"(?:last reason|reasons): +(?:\d+/\d+: )?(.+)", body):
-        note.reason = reason[1][:500]
+        note.reason = plain_guard(reason[1])
     return body.startswith(("function: ", "last reason: ", "reasons: ", "To log all", "To diagnose"))
 
 
@@ -92,9 +97,9 @@ class GraphBreak:
 
 def _add_reason(note: Note, reason: str) -> None:
     if note.reason:
-        note.details = (*note.details, reason[:500])[:_MOST_DETAILS]
+        note.details = (*note.details, reason)[:_MOST_DETAILS]
     else:
-        note.reason = reason[:500]
+        note.reason = reason
 
 
 class _Message(Block):

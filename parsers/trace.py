@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from ..model.compiles import CacheUse, Compilation, Note
 from .context import Block, Context, Family, at, spellings
-from .dynamo import GRAPH_BREAK, GraphBreak, locate_graph_break
+from .dynamo import GRAPH_BREAK, GraphBreak, locate_graph_break, plain_guard
 from .line import Line
 
 Json = dict[str, Any]
@@ -16,6 +17,7 @@ _FIRST_RECORD = re.compile(rb'(?:\[rank\d+\]:)?V\d{4} [\d:.]+ +\d+ \S+:\d+\] \{"
 _CACHE_ARTIFACT = re.compile(r"(fx_graph|aotautograd)_cache_(hit|miss|bypass)$")
 _CACHE_NAMES = {"fx_graph": "FX graph", "aotautograd": "AOTAutograd"}
 _CACHE_REASON = re.compile(r'"cache_(?:status_detailed|bypass_reason)": "([^"]{1,200})"')
+_LIMIT_REACHED = re.compile(r"recompile limit exceeded|(?:recompile|cache_size)_limit reached")
 _MOST_PAYLOAD_LINES = 200
 
 
@@ -42,7 +44,7 @@ class _Payload(Block):
 class Trace(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._strings: dict[int, str] = {}
+        self._strings: dict[int, str | None] = {}
         self._compilations: dict[str, Compilation] = {}  # the latest forward one of each compile id
         self._frames: dict[str, Compilation] = {}
 
@@ -57,19 +59,24 @@ class Trace(Family):
             return
         compile_id = f"{record.get('frame_id', '-')}/{record.get('frame_compile_id', '-')}"
         if "str" in record:
-            self._strings[record["str"][1]] = record["str"][0]
+            self._strings[record["str"][1]] = _text(record["str"][0])
         elif "dynamo_start" in record:
             self._start(line, compile_id, record["dynamo_start"].get("stack") or [{}])
         elif "artifact" in record:
             self._artifact(line, compile_id, record["artifact"]["name"])
         else:
             metrics = record.get("compilation_metrics") or record["bwd_compilation_metrics"]
-            self._end(line, metrics.get("compile_id") or compile_id, metrics, "compilation_metrics" not in record)
+            self._end(
+                line, _text(metrics.get("compile_id")) or compile_id, metrics, "compilation_metrics" not in record
+            )
 
     def _start(self, line: Line, compile_id: str, stack: list[Json]) -> Compilation:
         frame = stack[-1]
-        compilation = Compilation(self.context.place(line), compile_id, frame.get("name"))
-        compilation.path, compilation.line = self._strings.get(frame.get("filename", -1)), frame.get("line")
+        compilation = Compilation(self.context.place(line), compile_id, _text(frame.get("name")))
+        compilation.path, compilation.line = (
+            self._strings.get(frame.get("filename", -1)),
+            _line_number(frame.get("line")),
+        )
         self._compilations[compile_id] = self._frames[compile_id.partition("/")[0]] = compilation
         self.run.keep(self.run.health.compilations, compilation, "compiles")
         return compilation
@@ -84,15 +91,17 @@ class Trace(Family):
         else:
             compilation = forward if forward and not forward.finished else self._start(line, compile_id, [{}])
         compilation.finished = True
-        compilation.function = metrics.get("co_name") or compilation.function
-        compilation.path = metrics.get("co_filename") or compilation.path
-        compilation.line = metrics.get("co_firstlineno") or compilation.line
+        compilation.function = _text(metrics.get("co_name")) or compilation.function
+        compilation.path = _text(metrics.get("co_filename")) or compilation.path
+        compilation.line = _line_number(metrics.get("co_firstlineno")) or compilation.line
         compilation.inductor_s = _seconds(metrics.get("inductor_compile_time_s"))
         compilation.backend_s = _seconds(metrics.get("backend_compile_time_s"))
         compilation.total_s = _seconds(metrics.get("entire_frame_compile_time_s")) or compilation.inductor_s
         compilation.autotune_s = _seconds(metrics.get("compile_time_autotune_time_us"), 1e-6)
         if metrics.get("fail_type"):
             compilation.failure = str(metrics.get("fail_reason") or metrics["fail_type"]).partition("\n")[0][:500]
+            if _LIMIT_REACHED.search(compilation.failure):
+                self._note(line, Note(self.context.place(line), "recompile limit", compilation.failure), compile_id)
         if skipped := metrics.get("cudagraph_skip_reason"):
             self._note(line, Note(self.context.place(line), "cudagraph skip", str(skipped)[:500]), compile_id)
 
@@ -132,9 +141,11 @@ class PastedTrace(Family):
 
 def _guard_reader(note: Note) -> Callable[[str], None]:
     def read(text: str) -> None:
-        # Some releases write a JSON list, a line for each member.
-        if guard := re.sub(r"^\d+/\d+: ", "", text.strip('[]",')):
-            note.reason = note.reason or guard[:500]
+        if note.reason or text in ("[", "]"):
+            return
+        with suppress(ValueError):  # several guards come as a JSON list, a line for each
+            text = json.loads(text.removesuffix(",")) if text.startswith('"') else text
+        note.reason = plain_guard(re.sub(r"^\d+/\d+: ", "", text))
 
     return read
 
@@ -149,6 +160,14 @@ def _break_reader(note: Note) -> Callable[[str], None]:
             reader(note, text[:2000])
 
     return read
+
+
+def _text(value: object) -> str | None:
+    return value[:4096] if isinstance(value, str) else None
+
+
+def _line_number(value: object) -> int | None:
+    return value if isinstance(value, int) and 0 < value < 1e9 else None
 
 
 def _seconds(value: object, unit: float = 1.0) -> float | None:

@@ -29,8 +29,8 @@ def save_to_new_file(text: str) -> Path:
 
 
 def editor_command(path: Path, line: int) -> list[str]:
-    """The path is absolute, so that it cannot be read as an option."""
+    """The path is absolute and the line a number, so that neither can be read as an option or a command."""
     editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")
     if Path(editor[0]).stem in ("code", "codium", "cursor"):
-        return [*editor, "--goto", f"{path.absolute()}:{line}"]
-    return [*editor, f"+{line}", str(path.absolute())]
+        return [*editor, "--goto", f"{path.absolute()}:{line:d}"]
+    return [*editor, f"+{line:d}", str(path.absolute())]

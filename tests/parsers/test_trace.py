@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -63,3 +64,21 @@ def test_a_payload_is_never_read_as_console_output():
         [],
         {},
     )
+
+
+def record(**fields):
+    return f"V0304 10:11:12.345000 42 torch/_dynamo/utils.py:9] {json.dumps(fields)}\n"
+
+
+def test_a_field_of_the_wrong_type_is_missing():
+    metrics = {"co_name": [], "co_filename": 7, "co_firstlineno": "!touch marker"}
+    [compilation] = read(record(compilation_metrics=metrics)).health.compilations
+    assert (compilation.function, compilation.path, compilation.line) == (None, None, None)
+
+
+def test_guards_in_a_json_list_are_unescaped_and_the_limit_is_noted():
+    guard = json.dumps('0/1: n == "b"          # return n\nUser stack trace:')
+    log = record(artifact={"name": "recompile_reasons"}) + f"\t[\n\t{guard},\n\t{guard}\n\t]\n"
+    log += record(compilation_metrics={"fail_type": "Unsupported", "fail_reason": "Dynamo recompile limit exceeded"})
+    notes = [(note.kind, note.reason) for note in read(log).health.notes]
+    assert notes == [("recompile", 'n == "b" # return n'), ("recompile limit", "Dynamo recompile limit exceeded")]
