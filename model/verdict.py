@@ -17,6 +17,7 @@ class Verdict(NamedTuple):
     crash: Incident | None = None  # what brought the run down, as against failing a test
     first_test_failure: Incident | None = None
     culprit: int | None = None  # the rank that failed first
+    suspects: tuple[int, ...] = ()  # instead, when the only errors are echoes: the ranks that printed none
 
     @property
     def root_cause(self) -> Incident | None:
@@ -40,6 +41,10 @@ def judge(run: Run) -> Verdict:
         own_rank = cause.place.rank if cause and cause.kind != "launcher" else None
         if cause and own_rank is None:  # a hook may print the same traceback again, with its rank
             own_rank = next((i.place.rank for i in fatal if i.place.rank is not None and _alike(i, cause)), None)
+        if crash and crash.echo and own_rank is not None and blamed is None:
+            silent = set(run.ranks) - {incident.place.rank for incident in fatal}
+            if silent:  # the ranks that say so only missed another
+                return Verdict("failed", crash, test_failure, suspects=tuple(sorted(silent)))
         return Verdict("failed", crash, test_failure, blamed if own_rank is None else own_rank)
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
     job_cut_short = job is not None and (ending is None or stopped or job.trouble is not None)

@@ -106,7 +106,6 @@ class Launchers(Family):
         blame_last_uncaught(self.run)
         code = 128 - code if code - 128 in _SIGNAL_NAMES and code < 160 else code  # as a shell reports a signal
         name = _SIGNAL_NAMES.get(-code, f"signal {-code}") if code < 0 else f"exit code {code}"
-        what = "killed a process" if code < 0 else "from a process"
-        incident = self.context.shared(Crashes).record(line, "launcher", name, f"{what}, says {launcher}")
+        incident = self.context.shared(Crashes).record(line, "launcher", name, f"reported by {launcher}")
         incident.blames, incident.echo = rank, code >= 0 or name == "SIGTERM"
         return incident

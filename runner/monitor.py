@@ -21,6 +21,7 @@ QUIET_S = 2.0  # after this long, a last line without a newline is taken as whol
 MAX_NOTICES = 200
 
 _SLICE_S = 0.05  # of parsing, between looks at the files
+_RECORDS_EVERY_S = 0.5  # while the job prints nothing; each of its samples would cost a redraw
 _BIG_BACKLOG = 4 << 20
 _ONE_RESTART_S = 30.0
 
@@ -28,6 +29,8 @@ _ONE_RESTART_S = 30.0
 class Monitor:
     def __init__(self, targets: Sequence[str], *, follow: bool) -> None:
         self.saved: SavedRun | None = find_saved(targets[0]) if len(targets) == 1 else None
+        if list(targets) == ["last"] and not (self.saved or os.path.lexists("last")):
+            raise InputError("there is no saved run yet: inductop run -- CMD makes one")
         self.lock = FairLock()
         self.previous: Run | None = None
         self.progress: float | None = None
@@ -44,6 +47,7 @@ class Monitor:
         self._due: dict[Feed, None] = {}  # in order
         self._troubles: dict[Feed, str] = {}
         self._job_over = False
+        self._records_polled = (-1, 0)
         self._patience = QUIET_S
         self._began = time.monotonic()  # of the reading
         self._restarted: set[Feed] = set()
@@ -166,6 +170,9 @@ class Monitor:
         if self._job_over:
             for feed in self._inputs.feeds:
                 self._reading.finish(feed)
+        elif self._follow and (self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)) == self._records_polled:
+            return
+        self._records_polled = self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)
         self._reading.poll_records()
         if records.ended and not self._job_over:
             self._job_over = True
@@ -178,20 +185,29 @@ class Monitor:
         self._queue(self._inputs.feeds)
 
     def _queue(self, polled: list[Feed]) -> None:
-        if outdated := [feed for feed in polled if self._reading.is_outdated(feed)]:
+        dropped = self._inputs.dropped
+        polled = [feed for feed in polled if feed not in dropped]
+        if dropped and not dropped.isdisjoint(self._reading.feeds):
+            self._start_over([], relaunched=True)
+        elif outdated := [feed for feed in polled if self._reading.is_outdated(feed)]:
             self._start_over(outdated)
         self._due.update(dict.fromkeys(polled))
 
-    def _start_over(self, outdated: list[Feed]) -> None:
+    def _start_over(self, outdated: list[Feed], *, relaunched: bool = False) -> None:
         rewritten = [feed for feed in outdated if feed.rewritten and self._reading.is_replaced(feed)]
-        self._reading = Reading(self.lock, self.saved, self._reading.feeds)
+        self._reading = Reading(
+            self.lock, self.saved, [f for f in self._reading.feeds if f not in self._inputs.dropped]
+        )
         self._due = dict.fromkeys(self._inputs.feeds)
         self._backlog_from = None
-        if rewritten:
-            self._begin_new_run(rewritten)
+        if relaunched:
+            self._restarted = set()
+            self._begin_new_run([], "torchrun was launched again")
+        elif rewritten:
+            self._begin_new_run(rewritten, f"{rewritten[0].name} was rewritten")
         self._began = time.monotonic()
 
-    def _begin_new_run(self, rewritten: list[Feed]) -> None:
+    def _begin_new_run(self, rewritten: list[Feed], why: str) -> None:
         # A job that starts again rewrites its ranks' files one by one; the runs in between are mixtures.
         is_same_restart = time.monotonic() - self._began < _ONE_RESTART_S and self._restarted.isdisjoint(rewritten)
         with self.lock:
@@ -200,7 +216,7 @@ class Monitor:
                     self._shown.finish(feed)
                 self.previous, self._restarted = self._shown.run, set()
                 if len(self.notices) < MAX_NOTICES:
-                    self.notices.append(f"{rewritten[0].name} was rewritten: this is a new run")
+                    self.notices.append(f"{why}: this is a new run")
             self._restarted.update(rewritten)
             self._shown = self._reading
             self._shown.changed = True
@@ -224,6 +240,8 @@ class Monitor:
 
     def _take_notes(self) -> None:
         cuts = [*self._troubles.values(), *self._reading.gaps, *sorted(self._inputs.left_out)]
+        if self._inputs.earlier_launches and not self._inputs.dropped:
+            self._note("This is torchrun's latest launch; to read an earlier one, name its folder")
         for cut in cuts[:MAX_NOTICES]:
             self._note(cut)
         self.partial = bool(cuts)

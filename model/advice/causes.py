@@ -48,6 +48,16 @@ _KNOWN = (
         "look at the ranks that did not report it",
     ),
     (
+        r"(?:closed|reset) by peer.*(?:remote worker|gloo)|gloo.*(?:closed|reset) by peer|ncclRemoteError",
+        "this rank only lost a peer: another one stopped first",
+        "look at the ranks that did not report it; one that is killed for lack of host RAM prints nothing",
+    ),
+    (
+        r"^exit code \d+: reported by torchrun",
+        "the rank's own error, if it printed one, is not in this log",
+        "with --redirects it is in torchrun's --log-dir: open that folder, or use --tee 3",
+    ),
+    (
         r"out of resource: ",
         "the kernel exceeds an on-chip limit; this is not GPU memory",
         "cut num_stages or a block size (for threads, num_warps)",

@@ -8,7 +8,7 @@ from ..run import RankOutput, Run
 from ..verdict import Verdict
 from .speed import is_tie
 
-State = Literal["failed first", "failed", "lost its peers", "quiet", "printing"]
+State = Literal["failed first", "failed", "lost its peers", "silent", "quiet", "printing"]
 
 _QUIET_S = 60
 _QUIET_LINES_A_RANK = 50
@@ -39,6 +39,7 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
     for output in run.ranks.values():
         last_lines[output.place.source] = max(last_lines.get(output.place.source, 0), output.place.line)
     states: list[RankState] = []
+    suspects = set(verdict.suspects)
     for rank in sorted(rank for rank in {*run.ranks, verdict.culprit} if rank is not None):
         output, incident = run.ranks.get(rank), failures.get(rank)
         behind_s = newest - output.written if output and output.written else 0
@@ -48,10 +49,12 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
             state, incident = "failed first", verdict.root_cause
         elif incident:
             state = "lost its peers" if incident.echo else "failed"
+        elif rank in suspects:
+            state = "silent"
         elif behind_s > _QUIET_S or behind_lines > _QUIET_LINES_A_RANK * (len(run.ranks) + 4):
             state = "quiet"
         states.append(RankState(rank, state, output, incident, behind_s, behind_lines))
-    order: list[State] = ["failed first", "failed", "quiet", "lost its peers", "printing"]
+    order: list[State] = ["failed first", "failed", "silent", "quiet", "lost its peers", "printing"]
     return sorted(states, key=lambda state: order.index(state.state))
 
 

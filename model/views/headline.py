@@ -10,7 +10,7 @@ from ..advice.liveness import QUIET_S, liveness
 from ..incidents import Incident
 from ..job import Ending, Job
 from ..run import Run
-from ..units import counted, duration, joined, size
+from ..units import counted, duration, joined, on_ranks, size
 from ..verdict import Verdict, judge
 from .incident import next_step
 from .layout import plain
@@ -71,7 +71,8 @@ def headline(run: Run, options: ViewOptions) -> Headline:
 def _crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Headline:
     inside = wrappers(crash)
     name = name_of(crash) + (f" (inside {inside[-1]})" if inside else "")
-    rank = f" on rank {verdict.culprit}" if verdict.culprit is not None else ""
+    speaker = crash.place.rank if verdict.suspects else verdict.culprit
+    rank = f" on rank {speaker}" if speaker is not None else ""
     advice, frame = next_step(crash, run), crash.user_frame
     what = advice[0] if advice and len(gist(crash)) > _LONG_MESSAGE else gist(crash)
     label = Span("✗ FAILED" if crash.kind in ("benchmark", "launcher") else "✗ CRASHED", "bad")
@@ -80,6 +81,7 @@ def _crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> He
         f"{name}{rank}, {where(run, crash.cause_place)}: {what}".rstrip(": "),
     )
     head.facts += ["the job may yet carry on"] * unsettled
+    head.facts += [f"likely at fault, having printed no error: {on_ranks(verdict.suspects)}"] * bool(verdict.suspects)
     if advice:
         head.facts += [advice[0]] * (advice[0] != what)
         head.advice = advice[1]

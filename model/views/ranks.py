@@ -22,6 +22,7 @@ _LOOKS: dict[State, tuple[str, Tone]] = {
     "failed first": ("✗ failed first", "bad"),
     "failed": ("✗ failed", "bad"),
     "lost its peers": ("↳ lost its peers", "dim"),
+    "silent": ("? gave no error", "warn"),
     "quiet": ("? quiet", "warn"),
     "printing": ("· no failure", "dim"),
 }

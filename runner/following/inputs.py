@@ -11,6 +11,7 @@ from .discovery import MAX_LOGS, fixed_folder, is_pattern, logs_under, relays_wo
 from .disk import Disk, open_for_reading
 from .feed import Feed, unreadable
 from .file_feed import FileFeed
+from .launches import earlier_launches, launch_folder
 from .pipe_feed import PipeFeed
 from .spool import Spool
 
@@ -20,6 +21,8 @@ class Inputs:
         self.feeds: list[Feed] = []
         self.waiting: list[str] = []
         self.left_out: set[str] = set()  # a sentence for each reason
+        self.earlier_launches: set[str] = set()
+        self.dropped: set[Feed] = set()  # the logs of those that were being read
         self._follow = follow
         self._wake = wake
         self._disk = Disk()
@@ -42,7 +45,7 @@ class Inputs:
 
     def discover(self) -> list[Feed]:
         """The logs that have appeared since the last call."""
-        known = len(self.feeds)
+        known = set(self.feeds)
         waiting: list[str] = []
         for target in list(self._open_ended):
             try:
@@ -53,7 +56,7 @@ class Inputs:
             except OSError:
                 waiting.append(target)
         self.waiting = waiting
-        return self.feeds[known:]
+        return [feed for feed in self.feeds if feed not in known]
 
     def folders(self) -> list[str]:
         """Where news is to be expected, with links resolved: events come only from a file's real folder."""
@@ -108,14 +111,24 @@ class Inputs:
 
     def _search(self, target: str) -> bool:
         paths = logs_under(target, self._skip_folder) if is_pattern(target) or Path(target).is_dir() else []
-        for path in paths:
-            if path in self._files:
-                continue
+        for path in self._of_latest_launch(paths):
             if len(self._files) >= MAX_LOGS:
                 self.left_out.add(f"Only the first {MAX_LOGS:,} logs are read")
                 break
             self._add_file(os.path.relpath(path, _root(target)) if len(self._names) == 1 else path, path, named=False)
         return bool(paths)
+
+    def _of_latest_launch(self, paths: list[str]) -> list[str]:
+        fresh = [path for path in paths if path not in self._files and launch_folder(path) not in self.earlier_launches]
+        if fresh and (earlier := earlier_launches(paths) - self.earlier_launches):
+            self.earlier_launches |= earlier
+            for path in paths:
+                if path in self._files and launch_folder(path) in earlier:
+                    self._files[path].close()
+                    self.dropped.add(self._files.pop(path))
+            self.feeds = [feed for feed in self.feeds if feed not in self.dropped]
+            return self._of_latest_launch(paths)
+        return fresh
 
     def _skip_folder(self, error: OSError) -> None:
         if not isinstance(error, FileNotFoundError):

@@ -5,11 +5,15 @@ import os
 import resource
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
 from following_kit import append, eventually, finished, following, names_of, table
+from log_kit import traceback
 
+from inductop.model.advice.ranks import rank_states
+from inductop.model.verdict import judge
 from inductop.runner.errors import InputError
 from inductop.runner.following import alarm, discovery, inputs, watcher
 from inductop.runner.following.path_ranks import rank_in_path
@@ -122,6 +126,7 @@ def test_new_ranks_join_without_any_event(tmp_path, monkeypatch, pattern):
 
 THOUSAND_RANKS = """
 import sys
+import time
 from pathlib import Path
 from following_kit import append, eventually, following, lines_of, table
 
@@ -208,3 +213,40 @@ def test_what_rays_driver_repeats_of_a_worker_beside_it_counts_once(tmp_path):
     )
     with finished(tmp_path) as monitor:
         assert sorted(found.shapes for found in monitor.run.tables) == ["1x64, 64x64", "2x64, 64x64"]
+
+
+def launched(log_dir, name, text, age_s=0):
+    populate(log_dir, f"{name}/attempt_0/0/stderr.log", text=text)
+    for path in (log_dir / name, log_dir / name / "attempt_0/0/stderr.log"):
+        os.utime(path, (time.time() - age_s,) * 2)
+
+
+def test_a_reused_log_dir_yields_every_node_of_its_latest_launch(tmp_path):
+    launched(tmp_path, "none_old", table(1), age_s=60)
+    launched(tmp_path, "none_node0", table(2), age_s=1)
+    launched(tmp_path, "none_node1", table(3))
+    with finished(tmp_path) as monitor:
+        assert [name.partition("/")[0] for name in names_of(monitor)] == ["none_node0", "none_node1"]
+        assert (len(monitor.notices), monitor.partial) == (1, False)
+
+
+def test_a_new_launch_into_a_followed_log_dir_is_a_new_run(tmp_path):
+    launched(tmp_path, "none_old", table(1), age_s=60)
+    with following(tmp_path) as monitor:
+        eventually(lambda: monitor.run.tables)
+        launched(tmp_path, "none_new", table(2))
+        eventually(lambda: [found.shapes for found in monitor.run.tables] == ["2x64, 64x64"])
+        assert [found.shapes for found in monitor.previous.tables] == ["1x64, 64x64"]
+
+
+def test_a_rank_that_only_lost_a_peer_is_not_the_culprit(tmp_path):
+    populate(
+        tmp_path,
+        "rank0.log",
+        text=traceback("RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer"),
+    )
+    populate(tmp_path, "rank1.log", text="step 1\n")
+    with finished(tmp_path) as monitor:
+        verdict = judge(monitor.run)
+        assert (verdict.status, verdict.culprit, verdict.suspects) == ("failed", None, (1,))
+        assert [(s.rank, s.state) for s in rank_states(monitor.run, verdict)] == [(1, "silent"), (0, "lost its peers")]
