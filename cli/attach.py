@@ -1,11 +1,16 @@
 """Opens the screen on some logs, or prints the report where there is no terminal."""
 
+import io
 import os
 import stat
 import sys
 import time
+from typing import TYPE_CHECKING
 
 from ..runner.errors import InputError
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
 
 _KEYBOARD = "CONIN$" if os.name == "nt" else "/dev/tty"
 
@@ -18,8 +23,21 @@ def has_screen() -> bool:
     return os.isatty(1) and os.isatty(2) and os.environ.get("TERM") != "dumb"
 
 
-def take_keyboard() -> None:
-    """Textual reads keys from standard input, where a log may have been piped."""
+class _Terminal(io.FileIO):
+    """Once a write has failed, as on a closed terminal, Textual waits for ever to finish drawing."""
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        try:
+            return super().write(data)
+        except OSError:
+            return memoryview(data).nbytes
+
+
+def take_terminal() -> None:
+    """Textual draws on standard error, and reads keys from standard input, where a log may have been piped."""
+    if os.name == "posix":
+        screen = io.TextIOWrapper(io.BufferedWriter(_Terminal(2, "w", closefd=False)), sys.stderr.encoding, "replace")
+        sys.__stderr__ = screen  # pyright: ignore[reportAttributeAccessIssue]
     if not os.isatty(0):
         try:
             os.dup2(os.open(_KEYBOARD, os.O_RDONLY), 0)
@@ -40,7 +58,7 @@ def attach(targets: list[str], *, replay: bool = False) -> int:
     with Monitor(targets, follow=True) as monitor:
         from ..tui.app import Inductop
 
-        take_keyboard()
+        take_terminal()
         app = Inductop(monitor, replay=replay)
         app.run()
         if (saved := monitor.saved) and not replay and not app.return_code:
@@ -68,6 +86,6 @@ def pick_saved_run() -> int:
         return 0
     from ..tui.picker import RunPicker
 
-    take_keyboard()
+    take_terminal()
     chosen = RunPicker(sheet).run()
     return attach([str(runs_folder() / chosen)]) if chosen else 0

@@ -5,11 +5,12 @@ import sys
 from pathlib import Path
 
 from ..model.diff import diff
+from ..model.verdict import EXIT_CODES
 from ..model.views.changes import changes_sheet
 from ..runner.errors import InputError
 from ..runner.history import read_run
 from ..runner.monitor import Monitor
-from .attach import has_screen, take_keyboard
+from .attach import has_screen, take_terminal
 
 
 def compare(before: str, after: str, form: str | None) -> int:
@@ -25,7 +26,7 @@ def compare(before: str, after: str, form: str | None) -> int:
             from ..tui.app import Inductop
 
             gc.enable()
-            take_keyboard()
+            take_terminal()
             Inductop(monitor, first_view=lambda _run, _options: sheet).run()
         elif form == "json":
             from .as_json import diff_object, write_json
@@ -39,4 +40,4 @@ def compare(before: str, after: str, form: str | None) -> int:
             from .as_text import write_sheet
 
             write_sheet(sheet, sys.stdout)
-    return int(changes.worse)
+    return EXIT_CODES["failed" if changes.worse else "incomplete" if changes.untimed else "passed"]

@@ -46,6 +46,11 @@ class Diff(NamedTuple):
     def worse(self) -> bool:
         return any(change.effect == "worse" for change in self.changes)
 
+    @property
+    def untimed(self) -> bool:
+        """A timed kernels and B none, as with a warm cache; so finding nothing shows nothing."""
+        return bool(self.only_before) and not (self.changes or self.compared or self.only_after)
+
 
 class _Timing(NamedTuple):
     name: str
@@ -102,7 +107,7 @@ def _kernel_change(a: _Timing, b: _Timing) -> Change:
         return Change("kernel", effect, b.name, "", "")
     why = joined(
         "same winner" if same_winner else _winner_change(old, new),
-        _moved_alike(a.choices, b.choices) if effect != "changed" else None,
+        None if effect == "changed" else _moved_alike(a.choices, b.choices) or _faster_winners_fate(a, b, effect),
         "may differ in dtype or layout" if b.vague else None,
     )
     return Change("kernel", effect, b.name, f"{micros(old.ms)} µs", f"{micros(new.ms)} µs", why, ratio, b.place)
@@ -129,6 +134,17 @@ def _moved_alike(before: list[Choice], after: list[Choice]) -> str | None:
     if len(ratios) >= 3 and abs((typical := statistics.median(ratios)) - 1) > _NOISE:
         return f"most candidates moved by {typical - 1:+.0%}, so perhaps clocks or a shared GPU"
     return None
+
+
+def _faster_winners_fate(a: _Timing, b: _Timing, effect: Effect) -> str:
+    """Either the faster run's winner was slower in the other run, or it was not on offer there."""
+    (fast, winner), (slow, others) = (
+        (("A", a.choices[0]), ("B", b)) if effect == "worse" else (("B", b.choices[0]), ("A", a))
+    )
+    again = next((choice for choice in others.choices if kernel_of(choice) == kernel_of(winner)), None)
+    if again is None or again.ms is None:
+        return f"{slow} has no time for {fast}'s winner"
+    return f"{fast}'s winner took {micros(again.ms)} µs in {slow}: a noisy or shared GPU, unless its code changed"
 
 
 def _outcomes(a: Run, b: Run) -> Iterator[Change]:

@@ -74,3 +74,15 @@ def test_a_new_crash_is_worse_and_a_new_skipped_config_is_not():
 def test_more_peak_memory_is_worse():
     a = sample("oom-leak").read_text()
     assert changes(a, a.replace("43520", "53520")) == [("memory", "worse", "peak tensor memory")]
+
+
+def test_a_moved_time_says_what_became_of_the_faster_winner():
+    a = read(table(("triton_mm_1", 0.100, SMALL)))
+    slower, absent = (diff(a, read(table(("triton_mm_1", 0.130, now)))).changes[0].why for now in (SMALL, LARGE))
+    assert "A's winner took 130.0 µs in B: a noisy or shared GPU" in slower
+    assert "B has no time for A's winner" in absent
+
+
+def test_a_run_that_timed_nothing_is_not_cleared():
+    cold, warm = read(table(("mm", 0.1))), read("step 1\n")
+    assert (diff(cold, warm).untimed, diff(warm, cold).untimed, diff(warm, warm).untimed) == (True, False, False)
