@@ -41,28 +41,18 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
     if on_screen:
         launch.detach()
         return attach([str(launch.saved.folder)])
-    loading = threading.Timer(_HEAD_START_S, _load_report)
-    loading.start()
-    preparing = threading.Thread(target=_prepare_report, daemon=True)
+    preparing = threading.Timer(_HEAD_START_S, _prepare_report)
     preparing.start()
     status = launch.run_in_foreground()
-    loading.join()
     preparing.join()
     _report(launch.saved)
     return status
 
 
-def _load_report() -> None:
+def _prepare_report() -> None:
     """While the job runs, so that the report follows it at once."""
     for module in (".report", ".as_text"):
         import_module(module, __package__)
-
-
-def _prepare_report() -> None:
-    """Load what the closing report needs while the job runs."""
-    time.sleep(0.01)  # the job starts first
-    for module in ("cli.report", "cli.as_text"):
-        import_module(f"..{module}", __package__)
     from ..parsers.scanner import prepare
 
     prepare()

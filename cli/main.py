@@ -66,6 +66,11 @@ def _watch(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     logs: list[str] = parser.parse_args(arguments).logs
+    if logs and logs[0].isalpha() and not os.path.lexists(logs[0]):
+        from difflib import get_close_matches
+
+        for meant in get_close_matches(logs[0], _COMMANDS, n=1, cutoff=0.75):
+            parser.error(f"no command {logs[0]}: did you mean {meant}? To wait for such a file, name ./{logs[0]}")
     from .attach import attach, has_piped_input, pick_saved_run
 
     return attach(logs or ["-"]) if logs or has_piped_input() else pick_saved_run()
@@ -138,6 +143,8 @@ def _prune(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     which.add_argument("--older-than", type=float, metavar="DAYS", help="those that began longer ago")
     which.add_argument("--all", action="store_true", help="all that have ended")
     options = parser.parse_args(arguments)
+    if options.older_than is not None and not options.older_than >= 0:
+        parser.error("--older-than needs 0 days or more")
     from .jobs import prune
 
     return prune(options.ids, older_than_days=options.older_than, everything=options.all)

@@ -42,6 +42,7 @@ class RecordParser:
 
     def __init__(self, run: Run, job: Job, line_at: Callable[[int], int]) -> None:
         self._run = run
+        self._forwards: dict[tuple[int, str], Compilation] = {}
         self._job = job
         self._line_at = line_at  # from a size of the log to its last line then
         self._unfinished: dict[str, bytes] = {}
@@ -192,6 +193,9 @@ class RecordParser:
             autotune_s=_real(record["autotune_s"]),
             failure=_text(record["failure"]),
         )
+        forward = self._forwards.setdefault((record["pid"], compilation.compile_id), compilation)
+        if compilation.function is None:  # torch names none for a backward graph
+            compilation.function, compilation.path, compilation.line = forward.function, forward.path, forward.line
         self._run.keep(self._run.health.compilations, compilation, "compilations")
 
     def _place(self, record: Record) -> Place:

@@ -44,21 +44,16 @@ class Banner(Painted):
         def hanging(cell: Cell, most: int, room: int) -> list[Line]:
             lines = wrap(cell, room)
             return (
-                [*lines[: most - 1], clip([span for line in lines[most - 1 :] for span in line], room)]
-                if lines[most:]
-                else lines
+                [*lines[: most - 1], clip([*lines[most - 1], Span(" "), *lines[most]], room)] if lines[most:] else lines
             )
 
         first, *more = hanging(Span(head.text, "strong"), 2, width - width_of(label))
         lines = [label + first, *([Span(" " * width_of(label)), *line] for line in more)]
-        rest: list[Cell] = [Span(head.facts_line, "dim")] if head.facts else []
-        rest += [labelled("next:", head.advice, "accent")] if head.advice else []
-        rest += [Span(f"? {joined(*head.warnings)}", "warn")] if head.warnings else []
-        lines += [
-            [indent, *line]
-            for cell in rest
-            for line in hanging(cell, 1 if self.screen.size.height < _TALL else 2, width - len(indent.text))
-        ]
+        height = 1 if self.screen.size.height < _TALL else 2
+        rest: list[tuple[Cell, int]] = [(Span(head.facts_line, "dim"), height)] if head.facts else []
+        rest += [(labelled("next:", head.advice, "accent"), 2)] if head.advice else []
+        rest += [(Span(f"? {joined(*head.warnings)}", "warn"), height)] if head.warnings else []
+        lines += [[indent, *line] for cell, most in rest for line in hanging(cell, most, width - len(indent.text))]
         if len(lines) < _LEAST_HEIGHT:
             lines.append([])
         # Each takes the first right margin that has room; the status gets a line of its own if none has.

@@ -27,7 +27,7 @@ async def compare_with_choice(app: "Inductop") -> None:
         return
     try:
         if target == _REWRITTEN and monitor.previous:
-            name, baseline = "before it was rewritten", monitor.previous
+            name, baseline = "the run before", monitor.previous
         elif target == "-":
             raise InputError("Name a file or a saved run")
         else:
@@ -41,5 +41,5 @@ async def compare_with_choice(app: "Inductop") -> None:
 def _choices(monitor: Monitor) -> Sheet:
     others = [listing for listing in listings() if not monitor.saved or listing.id != monitor.saved.id]
     saved = saved_runs_sheet(others, time.time())
-    rewritten = [Row(_REWRITTEN, [f"what {monitor.title} held before it was rewritten"])] if monitor.previous else []
+    rewritten = [Row(_REWRITTEN, [f"the run that {monitor.title} held before this one"])] if monitor.previous else []
     return Sheet("Runs", columns=saved.columns, rows=[*rewritten, *saved.rows], noun="runs")

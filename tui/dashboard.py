@@ -19,6 +19,7 @@ from .sheet_view import SIDES, SheetView
 
 _WORST_FIRST = ("tests", "memory", "resources")
 _SEARCHED_ROWS = 300
+_LEAST_HEIGHT = 3  # a lower pane shows only its title, and no cursor
 
 
 class _Panes(Widget):
@@ -76,7 +77,7 @@ class Dashboard(SheetScreen):
         self._steered = True
 
     async def action_pane(self, name: str) -> None:
-        if self._zoomed or name not in self._regions or self._regions[name].height < 3:
+        if self._zoomed or name not in self._regions or not self._panes[name].can_focus:
             await self._zoom(name)
         self.set_focus(self._panes[name])
 
@@ -136,10 +137,12 @@ class Dashboard(SheetScreen):
             region = regions.get(name)
             if region != self._regions.get(name):
                 view.display = region is not None
+                view.can_focus = region is not None and region.height >= _LEAST_HEIGHT
                 if region:
                     view.styles.offset = region.x, region.y
                     view.styles.width, view.styles.height = region.size
         self._regions = regions
-        if regions and not (self._steered and self.focused and self.focused.id in regions):
+        usable = [name for name in regions if self._panes[name].can_focus]
+        if usable and not (self._steered and self.focused and self.focused.id in usable):
             failing = (name for name in _WORST_FIRST if (row := self._panes[name].window.row) and row.problem)
-            self.set_focus(self._panes[next(name for name in (*failing, *full, *regions) if name in regions)])
+            self.set_focus(self._panes[next(name for name in (*failing, *full, *usable) if name in usable)])

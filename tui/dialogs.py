@@ -19,7 +19,8 @@ class Dialog(ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "answer(None)", show=False)]
 
     def action_answer(self, answer: Answer | None) -> None:
-        self.dismiss(answer)
+        if self.is_active:  # a second key may arrive before the dialog has gone
+            self.dismiss(answer)
 
 
 class LeaveJob(Dialog[Literal["detach", "stop"]]):
@@ -53,7 +54,7 @@ class PickBaseline(Dialog[str]):
         self._choices.display = bool(choices.rows)
 
     def compose(self) -> ComposeResult:
-        hint = ", or ↓ to pick a run" if self._choices.display else ""
+        hint = "; or enter for the first run below, ↓ for another" if self._choices.display else ""
         yield Vertical(
             Static(Content.from_markup("[b]Compare this run with[/]")),
             Input(placeholder=f"the path of a log{hint}"),
@@ -64,7 +65,8 @@ class PickBaseline(Dialog[str]):
         self._choices.focus()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.dismiss(event.value.strip() or None)
+        row = self._choices.window.row
+        self.action_answer(event.value.strip() or (row and str(row.key)))
 
     def key_enter(self) -> None:
         if self._choices.has_focus:
@@ -72,4 +74,4 @@ class PickBaseline(Dialog[str]):
 
     def on_sheet_view_opened(self) -> None:
         if row := self._choices.window.row:
-            self.dismiss(str(row.key))
+            self.action_answer(str(row.key))

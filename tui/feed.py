@@ -9,7 +9,8 @@ from ..model.run import Run
 from ..model.units import counted, joined, listed
 from ..model.views.autotune import is_warm
 from ..model.views.headline import Headline, headline
-from ..model.views.sheet import Line, Span, View, ViewOptions
+from ..model.views.phrases import nothing
+from ..model.views.sheet import Line, Sheet, Span, View, ViewOptions
 from ..runner.gpu import GpuSampler
 from ..runner.history import last_tuned
 from ..runner.monitor import Monitor
@@ -59,7 +60,7 @@ class Feed:
                 "earlier": self._earlier,
                 "local_gpus": sampler and (sampler.gpus or sampler.unavailable),
             }
-            sheets = {name: view(run, replace(choices[name], **shared)) for name, view in views.items()}
+            sheets = {name: _drawn(view, run, replace(choices[name], **shared)) for name, view in views.items()}
             snapshot = Snapshot(self._headline(run, replace(ViewOptions(), **shared)), self._status(run), sheets)
         self.cost_s = time.thread_time() - began
         return snapshot
@@ -85,3 +86,10 @@ class Feed:
             Span("replay of a real GPU run · " if self._replay else "", "warn"),
             Span(joined(None if self._replay else name, "ended" if monitor.ended else None, amount), "dim"),
         ]
+
+
+def _drawn(view: View, run: Run, options: ViewOptions) -> Sheet:
+    try:
+        return view(run, options)
+    except Exception as error:  # the other panes and the raw log are still of use
+        return nothing("Fault", "this cannot be shown, through a fault in inductop", repr(error))

@@ -26,6 +26,7 @@ DARK = Theme(
     warning="#eab868",
     error="#ff6b72",
     variables={
+        "text-accent": "#5fd4d0",
         "text-error": "#ff6b72",
         "text-success": "#7ccf8b",
         "text-warning": "#eab868",
@@ -46,6 +47,7 @@ LIGHT = Theme(
     error="#cc2532",
     dark=False,
     variables={
+        "text-accent": "#087f7d",
         "text-error": "#cc2532",
         "text-success": "#1b7f3b",
         "text-warning": "#9a6200",
@@ -67,6 +69,9 @@ class ThemedApp(App[Result]):
         super().__init__()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
+        for theme in self.available_themes.values():
+            if theme.ansi:  # its colours cannot be blended, so the cursor would hide its row
+                self.unregister_theme(theme.name)
         chosen = os.environ.get("TEXTUAL_THEME")
         with suppress(OSError):
             chosen = chosen or _choice_path().read_text(errors="replace").strip()

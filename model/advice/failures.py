@@ -73,7 +73,7 @@ def _words(runner: str, failure: Failure) -> list[str] | None:
         )
     if runner != "unittest":
         return None
-    if printed := re.fullmatch(r"((?:\S+=\S* )*)python ([\w./][\w./-]*\.py) ([\w.]+)", failure.rerun or ""):
+    if printed := re.fullmatch(r"((?:[^\s=]+=\S* )*)python ([\w./][\w./-]*\.py) ([\w.]+)", failure.rerun or ""):
         variables = [word for word in printed[1].split() if _SETTING.fullmatch(word) and word.startswith("PYTORCH_")]
         return [*variables, "python", printed[2], printed[3]]
     test = re.sub(r"\.(?:setUp|tearDown)(?:Class|Module)$", "", failure.test_id).removeprefix(

@@ -26,7 +26,7 @@ Samples = Sequence[AllocatorSample] | Sequence[GpuSample]
 
 
 class Growth(NamedTuple):
-    label: str  # what grows: "tensors of rank 1 on GPU 0"
+    label: str  # what grows: "tensor memory of rank 1 on GPU 0"
     bytes_per_s: float
     seconds_left: float | None  # None when the card's free memory is unknown
 
@@ -76,7 +76,7 @@ def _series(job: Job) -> Iterator[_Series]:
 
 def _label(allocator: Allocator, gpu: Gpu | None) -> str:
     rank = "" if allocator.rank is None else f" of rank {allocator.rank}"
-    return f"tensors{rank} on GPU {gpu.index if gpu else allocator.device}"
+    return f"tensor memory{rank} on GPU {gpu.index if gpu else allocator.device}"
 
 
 def _growth_of(series: _Series, at: float, compiled: float | None) -> Growth | None:

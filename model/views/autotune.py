@@ -13,7 +13,7 @@ from ..units import MISSING, counted, duration, joined, micros, times
 from .bars import bar
 from .candidates import config_to_paste, table_sheet, throughput, tuning_sheet, winner_label
 from .phrases import nothing, of_rank
-from .sheet import Cell, Column, LazyRows, Row, Sheet, Span, ViewOptions
+from .sheet import Cell, Column, LazyRows, Row, Sheet, Span, View, ViewOptions
 
 TITLE = "Autotune"
 
@@ -113,7 +113,8 @@ def _head_to_head(score: speed.Score) -> str:
 
 def _row(key: object, group: Group, slowest: float) -> Row:
     latest = group[-1]
-    length = bar(_time(latest) / slowest, "dim") if _time(latest) else ""
+    ms = _time(latest)  # a table may have got its rows since `slowest` was taken
+    length = bar(ms / max(ms, slowest), "dim") if ms else ""
     if isinstance(latest, Tuning):
         tunings = [tuning for tuning in group if isinstance(tuning, Tuning)]
         winner = Choice("", latest.ms, latest.config)
@@ -171,9 +172,7 @@ def _without_tables(run: Run, options: ViewOptions) -> Sheet:
         sheet = nothing(TITLE, "no tables: the compile cache was warm", "inductop run --cold tunes again")
         if options.earlier:
             name, earlier = options.earlier
-            sheet = autotune_pane(earlier, ViewOptions(options.sort))
-            sheet.rows = [replace(row, place=None, open=None) for row in sheet.rows]  # their lines are in another log
-            sheet.summary = [Span(f"not this run: from {name}", "warn")]
+            sheet = _borrowed(autotune_pane, name, earlier, run, ViewOptions(options.sort))
             sheet.above = [
                 Span("This run found a warm cache and tuned nothing. inductop run --cold tunes again.", "dim")
             ]
@@ -182,5 +181,15 @@ def _without_tables(run: Run, options: ViewOptions) -> Sheet:
         return nothing(TITLE, "no tables", "pytest hides a passing test's output: run it with -s")
     if any("too few SMs" in note.reason for note in run.health.notes):
         return nothing(TITLE, "no tables", "this GPU has too few SMs for Inductor to try Triton matmuls")
-    why = 'they need mode="max-autotune" and a cold cache (inductop run --cold)'
-    return nothing(TITLE, "no tables yet" if options.live else "no tables", why)
+    cache = "" if run.job and run.job.cold else " and a cold cache (inductop run --cold)"
+    return nothing(TITLE, "no tables yet" if options.live else "no tables", f'they need mode="max-autotune"{cache}')
+
+
+def _borrowed(view: View, name: str, earlier: Run, _: Run, options: ViewOptions) -> Sheet:
+    """A view of an earlier run, and those that it leads to. Their lines are in another log, so `l` has none."""
+    sheet = view(earlier, options)
+    sheet.rows = [
+        replace(row, place=None, open=row.open and partial(_borrowed, row.open, name, earlier)) for row in sheet.rows
+    ]
+    sheet.summary, sheet.place = [Span(f"not this run: from {name}", "warn")], None
+    return sheet

@@ -103,8 +103,9 @@ def _to_paste(error: ResourceError, advice: Fit | None) -> str | None:
 
 
 def resource_sheet(key: Key, run: Run, options: ViewOptions) -> Sheet:
-    resource, required, limit, _ = key
-    errors = [e for e in of_rank(run.resource_errors, options) if (e.resource, e.required, e.limit, e.fatal) == key]
+    resource, required, limit, fatal = key
+    alike = [e for e in of_rank(run.resource_errors, options) if (e.resource, e.required, e.limit) == key[:3]]
+    errors = [error for error in alike if error.fatal == fatal] or alike  # the job may since have got past it
     _, word, tone = FATES[worst(error.fate for error in errors)]
     capability = capability_of(run)
     unit = _UNITS[resource]

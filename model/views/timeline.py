@@ -46,10 +46,6 @@ def local_timeline(gpus: Sequence[Gpu]) -> Iterator[Row]:
 
 
 def job_timeline(job: Job, options: ViewOptions) -> Iterator[Row]:
-    if job.ending is None and (found := growth(job)):
-        left = f": full in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
-        warning = Span(f"? {found.label} grows by {size(found.bytes_per_s)} a second{left}", "warn")
-        yield Row("growth", [warning], [labelled("  next", LEAK_ADVICE, "accent")], copy=LEAK_ADVICE)
     allocators = [a for a in job.allocators if a.samples and options.rank in (None, a.rank)]
     in_use = [gpu for gpu in job.gpus if gpu.samples and any(a.gpu_uuid == gpu.uuid for a in allocators)]
     gpus = in_use or [gpu for gpu in job.gpus if gpu.samples]
@@ -62,6 +58,10 @@ def job_timeline(job: Job, options: ViewOptions) -> Iterator[Row]:
             under += [partial(_marks, job, span, len(_top(gpu)) + 2)] if gpu is gpus[-1] else []
         under += [_legend(gpu, mine, job.ending is not None)] if len(gpus) <= 2 or options.roomy else []
         yield Row(gpu.uuid, [_title(gpu, job.ending is not None)], under)
+    if job.ending is None and (found := growth(job)):  # after the graph, since the verdict line warns too
+        left = f": full in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
+        warning = Span(f"? {found.label} grows by {size(found.bytes_per_s)} a second{left}", "warn")
+        yield Row("growth", [warning], [labelled("  next", LEAK_ADVICE, "accent")], copy=LEAK_ADVICE)
     placed = {gpu.uuid for gpu in gpus}
     for allocator in [a for a in allocators if options.roomy or a.gpu_uuid not in placed][-_MOST_ALLOCATORS:]:
         last = allocator.samples[-1]

@@ -175,6 +175,7 @@ def test_pruning_deletes_only_what_is_asked_and_never_a_live_run():
     live = detach(["sh", "-c", WAIT_FOR_GO])
     assert "Deleted 1 saved run, which freed" in inductop("prune", "--older-than", "7").stdout
     assert inductop("prune", named.id, "nonesuch").returncode == 2
+    assert inductop("prune", "--older-than", "-1").returncode == 2
     assert list_saved() == [live, kept, named]
     inductop("prune", named.id)
     assert list_saved() == [live, kept]
@@ -182,3 +183,8 @@ def test_pruning_deletes_only_what_is_asked_and_never_a_live_run():
     assert list_saved() == [live]
     Path("go").touch()
     until_over(live)
+
+
+def test_a_mistyped_command_and_a_missing_last_run_are_named():
+    assert "did you mean report?" in inductop("reprot", "run.log").stderr
+    assert "no saved run yet" in inductop("report", "last").stderr

@@ -15,6 +15,8 @@ from inductop.model.advice.ranks import disagreements, rank_states
 from inductop.model.config import as_triton_config, blocks
 from inductop.model.job import Activity, Job, Pulse
 from inductop.model.verdict import judge
+from inductop.model.views.autotune import autotune_pane
+from inductop.model.views.sheet import ViewOptions
 from inductop.runner.history import read_run
 
 
@@ -224,3 +226,11 @@ def test_a_rank_that_has_stopped_printing_is_quiet():
 )
 def test_a_quiet_job_is_compiling_busy_or_stalled(pulse, activities, state):
     assert liveness(Job(["python"], "/job", 0, 7, pulse=pulse, activities=activities), 1000).state == state
+
+
+def test_a_warm_run_opens_the_earlier_runs_tables_but_not_their_lines():
+    warm, earlier = read('"cache_state": "hit",\n'), read(table(("mm", 0.01)))
+    pane = autotune_pane(warm, ViewOptions(earlier=("last-run", earlier)))
+    opened = pane.rows[0].open(warm, ViewOptions())
+    assert (opened.title, opened.summary[0].text) == ("Autotune › mm(512x256, 256x128)", "not this run: from last-run")
+    assert {place for sheet in (pane, opened) for place in (sheet.place, *(row.place for row in sheet.rows))} == {None}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from following_kit import append
-from log_kit import SAMPLES, config, prefixed, sample, table, traceback
+from log_kit import SAMPLES, config, prefixed, sample, table, too_big, traceback
 from screen_kit import asynchronous, watching
 
 from inductop.model.job import Gpu, GpuSample
@@ -133,8 +133,8 @@ async def test_a_rewritten_log_closes_the_drill_down_and_can_be_compared_with_it
         log.write_text(shape(100, 0.6))
         await screen.sees("1 table ·")
         await screen.press("d")
-        await screen.sees("before it was rewritten")
-        await screen.press("down", "enter")
+        await screen.sees("held before this one")
+        await screen.press("enter")
         await screen.sees("B is worse")
         assert screen.cursor == "▲ kernel mm(100x8, 8x8) 300.0 µs 600.0 µs +100%"
 
@@ -212,3 +212,22 @@ async def test_random_keys_and_sizes_crash_nothing(tmp_path, monkeypatch, colour
             await screen.pilot.resize_terminal(120, 36)
             await screen.press(*["escape"] * 12, "1")
             await screen.sees("1 Autotune")
+
+
+@asynchronous
+async def test_a_resource_drill_down_follows_its_error_from_fatal_to_survived(tmp_path):
+    log = tmp_path / "run.log"
+    log.write_text(traceback(f"triton.runtime.errors.OutOfResources: {too_big(131072)}"))
+    async with watching(log) as screen:
+        await screen.press("2", "enter")
+        await screen.sees("Resource › ")
+        append(log, "step 1 loss 0.5\nstep 2 loss 0.4\n")
+        await screen.sees("survived")
+
+
+@asynchronous
+async def test_tab_never_leads_to_a_pane_without_a_cursor():
+    async with watching(RECORDING, size=(80, 24)) as screen:
+        for _ in range(6):
+            await screen.press("tab")
+            assert screen.app.focused.size.height >= 3

@@ -118,3 +118,22 @@ def test_diff_opens_on_screen_and_keeps_its_exit_code():
         terminal.sees("B is worse")
         terminal.type("q")
         assert terminal.exit_code() == 1
+
+
+def test_closing_the_terminal_ends_the_screen(monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    with Terminal(sample("ops")) as terminal:
+        terminal.sees("5 tables")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), terminal.master)
+        assert terminal.process.wait(30) == 128 + signal.SIGHUP
+
+
+def test_keys_typed_ahead_answer_a_dialog_once():
+    with Terminal(sample("ops")) as terminal:
+        terminal.sees("5 tables")
+        terminal.type("d")
+        terminal.sees("Compare this run with")
+        terminal.type("\r\r")
+        terminal.until(lambda: "Compare this run with" not in terminal.text)
+        terminal.type("q")
+        assert (terminal.exit_code(), b"ScreenStackError" in terminal.raw) == (0, False)
