@@ -62,17 +62,25 @@ class ProcessTree:
     def stop(self) -> None:
         """SIGTERM to every process, and SIGKILL to whatever outlasts the grace."""
         self._adopt_orphans()
-        for process in self.members():
+        for process in self._oldest_first():
             with suppress(psutil.Error):
                 process.terminate()
                 process.resume()  # a suspended process would not hear it
         self._wait(GRACE_S)
         for _ in range(3):  # one may fork as it is killed
             self._adopt_orphans()
-            for process in self.members():
+            for process in self._oldest_first():
                 with suppress(psutil.Error):
                     process.kill()
             self._wait(1)
+
+    def _oldest_first(self) -> list[psutil.Process]:
+        """A shell that outlived its child would start its next command."""
+        begun: list[tuple[float, int, psutil.Process]] = []
+        for process in self.members():
+            with suppress(psutil.Error):
+                begun.append((process.create_time(), process.pid, process))
+        return [process for _, _, process in sorted(begun, key=lambda entry: entry[:2])]
 
     def _wait(self, seconds: float) -> None:
         # Not psutil.wait_procs, which would reap the job and take its exit status.
