@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _PAUSE_S = 0.02  # after a lone change
 _BURST_PAUSE_S = 0.25
+_LOADING_PAUSE_S = 0.5
 _MOST_BUSY_SHARE = 0.1  # of the time, spent on building views
 _GPU_EVERY_S = 1.0
 _CLOCK_EVERY_S = 10.0
@@ -57,6 +58,8 @@ class Inductop(ThemedApp[None]):
         self._first_view = first_view
         self._feed = Feed(monitor, replay)
         self._changed = asyncio.Event()
+        self._loading = False  # when the screen was last drawn
+        self._loaded = asyncio.Event()  # cuts the pause short, so that the final answer shows at once
         self._drawing = asyncio.Lock()
         self._shown_run = monitor.run
         self._shown_notices = 0
@@ -93,7 +96,7 @@ class Inductop(ThemedApp[None]):
         loop = asyncio.get_running_loop()
 
         def on_change() -> None:
-            if not self._changed.is_set():
+            if not self._changed.is_set() or (self._loading and self.monitor.progress is None):
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(self.wake)
 
@@ -107,14 +110,21 @@ class Inductop(ThemedApp[None]):
 
     def wake(self) -> None:
         self._changed.set()
+        if self._loading and self.monitor.progress is None:
+            self._loaded.set()
 
     async def _keep_drawing(self) -> None:
         burst = False
         while True:
             await self._changed.wait()
             self._changed.clear()
+            self._loading = self.monitor.progress is not None
+            self._loaded.clear()
             await self.redraw()
-            await asyncio.sleep(max(_BURST_PAUSE_S, self._feed.cost_s / _MOST_BUSY_SHARE) if burst else _PAUSE_S)
+            least = _LOADING_PAUSE_S if self._loading else _BURST_PAUSE_S
+            with suppress(asyncio.TimeoutError):
+                pause = max(least, self._feed.cost_s / _MOST_BUSY_SHARE) if burst else _PAUSE_S
+                await asyncio.wait_for(self._loaded.wait(), pause)
             burst = self._changed.is_set()
 
     async def redraw(self) -> None:
@@ -138,7 +148,8 @@ class Inductop(ThemedApp[None]):
 
     async def _tick(self) -> None:
         """Only "no output for ..." moves with the clock."""
-        if not self.monitor.ended and isinstance(dashboard := self.screen_stack[-1], Dashboard):
+        settled = not (self.monitor.ended or self._changed.is_set())  # or the verdict would run ahead of the panes
+        if settled and isinstance(dashboard := self.screen_stack[-1], Dashboard):
             dashboard.show(await asyncio.to_thread(self._feed.snapshot, {}, {}))
 
     def _watch_gpus(self) -> None:
