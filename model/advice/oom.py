@@ -1,6 +1,7 @@
 """The likely cause of an out-of-memory error, and the one thing to try."""
 
-from itertools import pairwise
+from bisect import bisect_right
+from itertools import islice, pairwise
 from typing import Literal, NamedTuple
 
 from ..memory import Oom
@@ -91,10 +92,11 @@ def _growth_before(oom: Oom, run: Run) -> str | None:
         if oom is not run.ooms[0]:  # the timeline does not say when the later ones struck
             return None
         return f"it rose by {size(found.bytes_per_s)} a second" if found else None
-    same = (
-        r for r in run.readings if r.place < oom.place and r.place.rank == oom.place.rank and r.device == oom.device
-    )
-    floor = [reading.allocated for reading in same if reading.allocated is not None][-6:]
+    readings, place = run.readings, oom.place
+    end = len(readings) if len(run.sources) > 1 else bisect_right(readings, place.line, key=lambda r: r.place.line)
+    before = (readings[index] for index in reversed(range(end)))
+    same = (r for r in before if r.place[:2] < place[:2] and r.place.rank == place.rank and r.device == oom.device)
+    floor = list(islice((reading.allocated for reading in same if reading.allocated is not None), 6))[::-1]
     if len(floor) >= 4 and all(later > earlier * 1.01 for earlier, later in pairwise(floor)):
         return f"the last {len(floor)} readings rose from {size(floor[0])} to {size(floor[-1])}"
     return None

@@ -101,7 +101,9 @@ if __name__ == "__main__":
             print(f"Triton matmul at {size}: largest error {triton_error(size):.1e}")
     print("Compiling the model with max-autotune")
     block = Block().to(DEVICE, DTYPE)
-    # Where its C++ template wins, torch 2.13 fails to fuse this model's next op into it.
-    compiled = torch.compile(block, options={"max_autotune": True, "epilogue_fusion": ON_GPU})
+    if ON_GPU:
+        compiled = torch.compile(block, mode="max-autotune-no-cudagraphs")
+    else:  # where its C++ template wins, torch 2.13 fails to fuse this model's next op into it
+        compiled = torch.compile(block, options={"max_autotune": True, "epilogue_fusion": False})
     train()
     unittest.main(verbosity=2)
