@@ -77,6 +77,8 @@ class Trace(Family):
             self._strings.get(frame.get("filename", -1)),
             _line_number(frame.get("line")),
         )
+        if not frame and (earlier := self._frames.get(compile_id.partition("/")[0])):  # as at the recompile limit
+            compilation.function, compilation.path, compilation.line = earlier.function, earlier.path, earlier.line
         self._compilations[compile_id] = self._frames[compile_id.partition("/")[0]] = compilation
         self.run.keep(self.run.health.compilations, compilation, "compiles")
         return compilation

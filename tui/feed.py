@@ -80,7 +80,8 @@ class Feed:
         monitor = self._monitor
         name = shlex.join(run.job.command) if run.job else monitor.title
         name = name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]
-        amount = counted(run.lines, "line") if monitor.progress is None else f"reading {monitor.progress:.0%}"
+        lines = sum(log.lines for log in monitor.logs)  # as the pager counts, with an unfinished last one
+        amount = counted(lines, "line") if monitor.progress is None else f"reading {monitor.progress:.0%}"
         return [
             Span("" if self.rank is None else f"rank {self.rank} only (esc) · ", "accent"),
             Span("replay of a real GPU run · " if self._replay else "", "warn"),

@@ -53,12 +53,7 @@ def resources_pane(run: Run, options: ViewOptions) -> Sheet:
     chip = f"sm_{capability}" if capability else ARCHITECTURES.get(limits[0]) if limits else None
     return Sheet(
         TITLE,
-        [
-            Span(
-                counted(len(errors), "choice") + (f" in {messages:,} lines" if messages > len(errors) else "") + " · "
-            ),
-            outcome,
-        ],
+        [outcome, Span(f" · {counted(len(errors), 'choice')}" + f" in {messages:,} lines" * (messages > len(errors)))],
         _COLUMNS,
         LazyRows(keys, lambda key: _row(key, groups[key], most, capability)),
         footer=joined(

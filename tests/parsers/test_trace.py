@@ -79,6 +79,8 @@ def test_a_field_of_the_wrong_type_is_missing():
 def test_guards_in_a_json_list_are_unescaped_and_the_limit_is_noted():
     guard = json.dumps('0/1: n == "b"          # return n\nUser stack trace:')
     log = record(artifact={"name": "recompile_reasons"}) + f"\t[\n\t{guard},\n\t{guard}\n\t]\n"
+    log = record(dynamo_start={"stack": [{"name": "f"}]}) + record(compilation_metrics={"co_name": "f"}) + log
     log += record(compilation_metrics={"fail_type": "Unsupported", "fail_reason": "Dynamo recompile limit exceeded"})
+    assert {note.function for note in read(log).health.notes} == {"f"}
     notes = [(note.kind, note.reason) for note in read(log).health.notes]
     assert notes == [("recompile", 'n == "b" # return n'), ("recompile limit", "Dynamo recompile limit exceeded")]
