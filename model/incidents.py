@@ -28,6 +28,7 @@ Kind = Literal[
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/lib/python\d|/Lib/|^<(?:frozen|string|template|eval_with_key)|torchinductor_(?!\w*\.py$)"
     r"|(?:^|/)(?:torch|triton|_pytest|pluggy)/(?!test/|benchmarks/)|/c[a-z0-9]{51}\.py$|/bin/(?:torchrun|pytest)$"
+    r"|/inductop_probe\.py$"
 )
 
 

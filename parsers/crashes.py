@@ -1,4 +1,4 @@
-"""Failures with no Python traceback: signals, C++ aborts, NCCL timeouts and device-side asserts."""
+"""Failures with no Python traceback: signals, C++ aborts, NCCL timeouts, device-side asserts and bad arguments."""
 
 import re
 
@@ -34,6 +34,10 @@ _NATIVE = {
     "signal": re.compile(r"\] Caught (signal \d+ \(.*)"),
     "timeout": re.compile(r"\+{5} (Timeout) \+{5}"),
 }
+_BAD_USAGE = (": error: unrecognized arguments: ", ": error: the following arguments are", ": error: argument -")
+_USAGE = re.compile(
+    r"(?<![\w.-])[\w.-]+: error: ((?:unrecognized arguments|the following arguments are required|argument -\S+): .*)"
+)
 _FAULTHANDLER = re.compile(r"(?:Fatal Python error|Windows fatal exception): (.*)")
 _TERMINATE = re.compile(r"terminate called (?:after throwing an instance of '([^']+)'|without an active exception)")
 _NCCL = re.compile(r"Watchdog caught collective operation timeout.*|ProcessGroupNCCL's watchdog got stuck.*")
@@ -100,6 +104,12 @@ class Crashes(Family):
         for name, pattern in _NATIVE.items() if line.incident is None else ():
             if (found := pattern.search(line.text, 0, 4000)) and not is_quoted(line.text, found.start()):
                 self.record(line, "crash", name, found[1])
+
+    @at(*_BAD_USAGE)
+    def argparse(self, line: Line) -> None:
+        found = _USAGE.search(line.text, 0, 2000)
+        if found and line.incident is None and not is_quoted(line.text, found.start()):
+            self.record(line, "crash", "usage error", found[1])
 
     @at("terminate called ", "what(): ")
     def cpp_abort(self, line: Line) -> None:

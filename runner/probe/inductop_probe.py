@@ -121,6 +121,7 @@ def _observe(subject: str, owner: Any, name: str, before: Callable[..., Ender | 
 
 
 def _drop_our_frame(error: BaseException) -> None:
+    """From Python 3.11; before that, raising again puts the frame back."""
     BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
 
 

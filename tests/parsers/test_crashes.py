@@ -20,6 +20,7 @@ def cause(log):
         ("Segmentation fault (core dumped)", "SIGSEGV"),
         ("run.sh: line 4:   812 Killed                  python train.py", "SIGKILL"),
         ("Killed", "SIGKILL"),
+        ("usage: train.py [-h]\ntrain.py: error: unrecognized arguments: --lr 3", "usage error"),
         ("terminate called after throwing an instance of 'std::bad_alloc'\n  what():  std::bad_alloc", "bad_alloc"),
         ("LLVM ERROR: out of registers", "LLVM ERROR"),
         ("slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.0", "oom-kill"),
@@ -45,6 +46,7 @@ def test_a_death_without_a_traceback_fails_the_run(log, name):
     "log",
     [
         "Killed 3 idle workers",
+        '    expected = "prog: error: unrecognized arguments: -x"',
         "trainer-1 exited with code 0",
         "the old server was Killed",
         "NCCL INFO watchdog thread terminated normally",

@@ -76,7 +76,8 @@ def test_a_triton_search_shows_while_it_runs_and_ends_as_one_full_leaderboard(mo
     assert run.job.activities == []
     output = saved.log_path.read_text()
     assert "Conflicting meta-parameters" in output
-    assert "inductop_probe" not in output  # an exception passes through the probe without a trace of it
+    assert ("inductop_probe" in output) == (sys.version_info < (3, 11))  # an exception keeps no frame of the probe's
+    assert "inductop_probe" not in run.incidents[-1].user_frame.path
 
 
 SUITE = """
