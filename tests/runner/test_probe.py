@@ -86,7 +86,7 @@ SUITE = """
 
     def test_bmm():
         add_feedback_saver(lambda timings, *_: json.dump({c.name: ms for c, ms in timings.items()}, open("times", "w")))
-        a = torch.arange(4 * 64 * 64.0).reshape(4, 64, 64).sin()
+        a = torch.arange(4 * 64 * 64.0).reshape(4, 64, 64) % 97 / 97  # sin() on a CPU is not always repeatable
         open("result", "w").write(torch.compile(torch.bmm, mode="max-autotune")(a, a).numpy().tobytes().hex())
 """
 
