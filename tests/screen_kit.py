@@ -77,7 +77,7 @@ class Terminal:
     # Sequences that pyte would print instead of ignoring.
     UNKNOWN = re.compile(rb"\x1b\[[<=>?][\d;]*\$?[mpu]|\x1b\[\d+;\d+t")
 
-    def __init__(self, *arguments, stdin=None, **options):
+    def __init__(self, *arguments, stdin=None, controlling=True, **options):
         self.master, slave = pty.openpty()
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 36, 120, 0, 0))
         self.screen, self.raw = pyte.Screen(120, 36), b""
@@ -89,7 +89,7 @@ class Terminal:
             stderr=slave,
             env={**os.environ, "TERM": "xterm-256color", "COLUMNS": "120", "LINES": "36"},
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(1, termios.TIOCSCTTY, 0),
+            preexec_fn=lambda: controlling and fcntl.ioctl(1, termios.TIOCSCTTY, 0),
             **options,
         )
         os.close(slave)

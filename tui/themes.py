@@ -1,8 +1,6 @@
 """Our two themes, and remembering the one that the user chose."""
 
-import asyncio
 import os
-import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +8,8 @@ from typing import TypeVar
 from platformdirs import user_config_path
 from textual.app import App
 from textual.theme import Theme
+
+from .hangup import on_hangup
 
 Result = TypeVar("Result")
 
@@ -80,9 +80,7 @@ class ThemedApp(App[Result]):
     def on_mount(self) -> None:
         self.theme_changed_signal.subscribe(self, self._remember)
         if not self.is_headless and os.name == "posix":
-            # Left alone, these would end the program with the terminal still in its full-screen state.
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self.exit, None, 128 + number)
+            on_hangup(lambda code: self.exit(None, code))
 
     def _remember(self, theme: Theme) -> None:
         if theme.name != self._first_theme:

@@ -120,9 +120,10 @@ def test_diff_opens_on_screen_and_keeps_its_exit_code():
         assert terminal.exit_code() == 1
 
 
-def test_closing_the_terminal_ends_the_screen(monkeypatch):
+@pytest.mark.parametrize("signalled", [True, False])
+def test_closing_the_terminal_ends_the_screen(monkeypatch, signalled):
     monkeypatch.setenv("PYTHONUNBUFFERED", "1")
-    with Terminal(sample("ops")) as terminal:
+    with Terminal(sample("ops"), controlling=signalled) as terminal:
         terminal.sees("5 tables")
         os.dup2(os.open(os.devnull, os.O_RDONLY), terminal.master)
         assert terminal.process.wait(30) == 128 + signal.SIGHUP
