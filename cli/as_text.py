@@ -11,7 +11,7 @@ from ..model.run import Run
 from ..model.units import counted, joined
 from ..model.views.headline import headline
 from ..model.views.insights import payoff_line
-from ..model.views.layout import Grid, spans, width_of, wrap
+from ..model.views.layout import Grid, plain, spans, width_of, wrap
 from ..model.views.phrases import labelled
 from ..model.views.sheet import Line, Sheet, Span, Tone, ViewOptions
 from .contents import report_sheets, rerun_commands
@@ -80,9 +80,7 @@ def _report_lines(run: Run, title: str, options: ViewOptions, width: int) -> Ite
 def sheet_lines(sheet: Sheet, most: int, width: int) -> Iterator[Line]:
     title = [Span(sheet.title, "strong"), Span("  ")]
     if sheet.empty and len(sheet.above) <= 2:
-        yield from wrap(
-            [*title, Span(": ".join("".join(s.text for s in spans(cell)) for cell in sheet.above), "dim")], width
-        )
+        yield from wrap([*title, Span(": ".join(map(plain, sheet.above)), "dim")], width)
         return
     heading = spans([*title, *sheet.summary])
     yield from wrap([*heading, Span(" " + "─" * (width - width_of(heading) - 1), "dim")], width)

@@ -10,11 +10,11 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..model.text import printable
 from ..model.units import counted, size
 from ..runner.errors import InputError
 from ..runner.saved import SavedRun, find_saved, list_saved
 from .attach import attach, has_screen
+from .notices import say
 
 _DAY_S = 86_400
 _HEAD_START_S = 0.005  # in which the job is started, before anything competes for the interpreter
@@ -27,7 +27,7 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
 
     if shutil.which(command[0]) is None:
         exists = os.sep in command[0] and Path(command[0]).exists()
-        _say(f"{command[0]}: {'not an executable file' if exists else 'command not found'}")
+        say(f"{command[0]}: {'not an executable file' if exists else 'command not found'}")
         return 126 if exists else 127
     on_screen = not plain and has_screen() and os.isatty(0)  # input that is piped in is meant for the job
     try:
@@ -36,7 +36,7 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
         problem = f"cannot save the run: {error}. Set INDUCTOP_RUNS to a folder with room"
         if on_screen or cold:
             raise InputError(problem) from error
-        _say(f"{problem}. The job runs unmonitored.")  # it may have waited hours in a queue
+        say(f"{problem}. The job runs unmonitored.")  # it may have waited hours in a queue
         os.execvp(command[0], command)
     if on_screen:
         launch.detach()
@@ -66,7 +66,7 @@ def _report(saved: SavedRun) -> None:
         print_report([str(saved.folder)], stream=sys.stderr)
     except (Exception, KeyboardInterrupt) as error:
         with suppress(OSError):
-            _say(f"no report on {saved.id}: {error!r}")
+            say(f"no report on {saved.id}: {error!r}")
 
 
 def demo(*, live: bool) -> int:
@@ -81,7 +81,7 @@ def demo(*, live: bool) -> int:
 
     # The recorded job fails on purpose, which is no failure of the demo.
     if not has_screen() or os.name != "posix":
-        _say("this is a recording of a real GPU run")
+        say("this is a recording of a real GPU run")
         attach([str(RECORDING)], replay=True)
         return 0
     from ..runner.demo.replay import replaying
@@ -100,7 +100,7 @@ def prune(ids: list[str], *, older_than_days: float | None, everything: bool) ->
     freed: list[int] = []
     for saved in dict.fromkeys(chosen):
         if saved.is_live():
-            _say(f"{saved.id} is still running, and is kept")
+            say(f"{saved.id} is still running, and is kept")
             continue
         held = saved.size
         try:
@@ -118,7 +118,3 @@ def _named(name: str, known: dict[Path, SavedRun]) -> SavedRun:
     if saved is None or saved.folder.resolve() not in known:
         raise InputError(f"no saved run is named {name}")
     return known[saved.folder.resolve()]
-
-
-def _say(message: str) -> None:
-    print(f"inductop: {printable(message)}", file=sys.stderr, flush=True)

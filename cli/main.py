@@ -48,9 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         code = _COMMANDS.get(name, _watch)(parser, arguments)
         sys.stdout.flush()
     except InputError as error:
-        from ..model.text import printable
+        from .notices import say
 
-        print(f"inductop: {printable(str(error))}", file=sys.stderr)
+        say(str(error))
         return 2
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits

@@ -5,12 +5,12 @@ import sys
 from typing import TextIO
 
 from ..model.run import Run
-from ..model.text import printable
 from ..model.verdict import EXIT_CODES, judge
 from ..model.views.autotune import is_warm
 from ..model.views.sheet import ViewOptions
 from ..runner.history import last_tuned
 from ..runner.monitor import Monitor
+from .notices import say
 
 
 def print_report(
@@ -20,7 +20,7 @@ def print_report(
     with Monitor(targets, follow=False) as monitor:
         run = monitor.read_all()
     for notice in monitor.notices:
-        print(f"inductop: {printable(notice)}", file=sys.stderr)
+        say(notice)
     earlier = last_tuned(monitor.saved) if monitor.saved and is_warm(run) else None
     _write(form, run, monitor.title, ViewOptions(everything=everything, earlier=earlier), stream or sys.stdout)
     return EXIT_CODES[judge(run).status]

@@ -46,6 +46,10 @@ def _backend(name: str) -> Backend:
     return "ATen"
 
 
+def fastest_first(choices: list[Choice]) -> list[Choice]:
+    return sorted(choices, key=lambda choice: (choice.ms is None, choice.ms))
+
+
 class Problem(NamedTuple):
     """What a table tuned. Tables of the same problem are comparable."""
 
@@ -80,6 +84,11 @@ class Table:
     def winner(self) -> Choice | None:
         choices = self.choices
         return choices[0] if choices and choices[0].ms is not None and not self.ambiguous else None
+
+    @property
+    def operand_dtype(self) -> str:
+        """The second input's, since the first may be a bias."""
+        return self.dtypes.split(", ")[:2][-1]
 
     @property
     def problem(self) -> Problem:

@@ -39,6 +39,10 @@ class Compilation:
     failure: str | None = None
 
 
+def locate_like(item: Note | Compilation, known: Compilation) -> None:
+    item.function, item.path, item.line = known.function, known.path, known.line
+
+
 @dataclass(slots=True)
 class CacheUse:
     place: Place  # the first mention

@@ -113,9 +113,13 @@ def _kernel_change(a: _Timing, b: _Timing) -> Change:
     return Change("kernel", effect, b.name, f"{micros(old.ms)} µs", f"{micros(new.ms)} µs", why, ratio, b.place)
 
 
+def _time_among(choices: list[Choice], wanted: Choice) -> float | None:
+    return next((choice.ms for choice in choices if kernel_of(choice) == kernel_of(wanted)), None)
+
+
 def _swapped_in_a_tie(old_winner: Choice, choices: list[Choice]) -> bool:
-    now = next((choice for choice in choices if kernel_of(choice) == kernel_of(old_winner)), None)
-    return now is not None and now.ms is not None and is_tie(now.ms, choices[0].ms or 0)
+    ms = _time_among(choices, old_winner)
+    return ms is not None and is_tie(ms, choices[0].ms or 0)
 
 
 def _winner_change(old: Choice, new: Choice) -> str:
@@ -138,13 +142,10 @@ def _moved_alike(before: list[Choice], after: list[Choice]) -> str | None:
 
 def _faster_winners_fate(a: _Timing, b: _Timing, effect: Effect) -> str:
     """Either the faster run's winner was slower in the other run, or it was not on offer there."""
-    (fast, winner), (slow, others) = (
-        (("A", a.choices[0]), ("B", b)) if effect == "worse" else (("B", b.choices[0]), ("A", a))
-    )
-    again = next((choice for choice in others.choices if kernel_of(choice) == kernel_of(winner)), None)
-    if again is None or again.ms is None:
+    fast, slow, winner, rivals = ("A", "B", a.choices[0], b) if effect == "worse" else ("B", "A", b.choices[0], a)
+    if (ms := _time_among(rivals.choices, winner)) is None:
         return f"{slow} has no time for {fast}'s winner"
-    return f"{fast}'s winner took {micros(again.ms)} µs in {slow}: a noisy or shared GPU, unless its code changed"
+    return f"{fast}'s winner took {micros(ms)} µs in {slow}: a noisy or shared GPU, unless its code changed"
 
 
 def _outcomes(a: Run, b: Run) -> Iterator[Change]:
@@ -200,9 +201,8 @@ def _totals(a: Run, b: Run) -> Iterator[Change]:
             "memory", "worse" if new > old else "better", "peak tensor memory", size(old), size(new), "", new / old
         )
     was, now = (sum(table.seconds or 0 for table in run.tables) for run in (a, b))
-    if (
-        was and now and abs(now - was) > max(5 * _NOISE * was, _NOISE_S)
-    ):  # it depends on caches and on the machine's load
+    # It depends on caches and on the machine's load.
+    if was and now and abs(now - was) > max(5 * _NOISE * was, _NOISE_S):
         yield Change("tuning time", "changed", "tuning time", duration(was), duration(now), "", now / was)
 
 

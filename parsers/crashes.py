@@ -7,7 +7,7 @@ from .causes import choose_cause
 from .context import Block, Context, Family, at
 from .line import Line
 from .margin import is_prefix, is_quoted
-from .stacks import FRAME, parse_frames
+from .stacks import FRAME, MOST_FRAMES, parse_frames
 from .streams import Stream, Tag
 from .suites import Suites
 
@@ -58,7 +58,7 @@ class _Stack(Block):
 
     def read(self, line: Line) -> bool:
         if frame := FRAME.search(line.text):
-            if self._in_current and len(self._frames) < 400:
+            if self._in_current and len(self._frames) < MOST_FRAMES:
                 self._frames.insert(0, frame[0])
                 self._incident.frames = parse_frames("\n".join(self._frames))
             self._strangers = 0

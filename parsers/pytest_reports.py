@@ -9,6 +9,7 @@ from .context import Block, Context, Family, at, spellings
 from .line import Line, clipped
 from .margin import is_prefix
 from .pytests import VERDICTS, find_node_id, name_in
+from .stacks import MOST_FRAMES
 from .suites import Session, Suites
 from .traceback_block import HEADER
 
@@ -32,7 +33,6 @@ _CRASHED_WORKER = re.compile(r"worker '\w+' crashed while running '(.+)'")
 _RULE = re.compile(r"={3,} .* =+$|!{3,} |_+ (?!_).* _+$|-+ Captured ")
 
 _MOST_MESSAGE_LINES = 60
-_MOST_FRAMES = 400
 
 
 class _Report(Block):
@@ -69,7 +69,7 @@ class _Report(Block):
     def _read_source(self, body: str) -> None:
         if body.startswith(("During handling of", "The above exception")):
             self._frames, self._message_lines, self._wants_code = [], 0, False
-        elif (location := _LOCATION.match(body)) and len(self._frames) < _MOST_FRAMES:
+        elif (location := _LOCATION.match(body)) and len(self._frames) < MOST_FRAMES:
             # The long style ends a frame with its location, and the short style begins with it.
             self._frames.append(Frame(location[1], int(location[2]), location[3] or self._function, self._code))
             self._function = self._code = ""

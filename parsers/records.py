@@ -6,8 +6,8 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
-from ..model.autotune import Choice, Table, Tuning
-from ..model.compiles import CacheUse, Compilation
+from ..model.autotune import Choice, Table, Tuning, fastest_first
+from ..model.compiles import CacheUse, Compilation, locate_like
 from ..model.job import Activity, Allocator, AllocatorSample, Ending, Gpu, GpuSample, Job, Mark, Pulse
 from ..model.measured import TableMerge, TuningMerge
 from ..model.place import Place
@@ -195,7 +195,7 @@ class RecordParser:
         )
         forward = self._forwards.setdefault((record["pid"], compilation.compile_id), compilation)
         if compilation.function is None:  # torch names none for a backward graph
-            compilation.function, compilation.path, compilation.line = forward.function, forward.path, forward.line
+            locate_like(compilation, forward)
         self._run.keep(self._run.health.compilations, compilation, "compilations")
 
     def _place(self, record: Record) -> Place:
@@ -204,7 +204,7 @@ class RecordParser:
 
 def _choices(record: Record) -> list[Choice]:
     choices = [Choice(printable(name), _real(ms), printable(config)) for name, ms, config in record["choices"]]
-    return sorted(choices, key=lambda choice: (choice.ms is None, choice.ms))
+    return fastest_first(choices)
 
 
 def _whole(value: Any) -> int | None:

@@ -15,7 +15,7 @@ FRAME = re.compile(
     r"|^(?P<colab>/\S{1,1000}\.py|<ipython-input-[\w-]+>)() in (?P<colab_function>\w+(?=\()|<[\w :]+>)"
 )
 _POINTED_LINE = re.compile(r"(?:-+>|│ ❱) *(\d{1,9}) +[│ ]*(.*?)[ │]*$")
-_MOST_FRAMES = 400
+MOST_FRAMES = 400
 _LONGEST_SHARED = 64 * 1024
 
 
@@ -38,7 +38,7 @@ def _frames(stack: str) -> tuple[Frame, ...]:
             wants_code = False
         elif frames and (pointed := _POINTED_LINE.match(clipped(text, 300))):
             frames[-1] = frames[-1]._replace(line=int(pointed[1]), code=pointed[2])
-    return tuple(frames if len(frames) <= _MOST_FRAMES else frames[: _MOST_FRAMES // 2] + frames[-_MOST_FRAMES // 2 :])
+    return tuple(frames if len(frames) <= MOST_FRAMES else frames[: MOST_FRAMES // 2] + frames[-MOST_FRAMES // 2 :])
 
 
 _shared_frames = lru_cache(maxsize=512)(_frames)

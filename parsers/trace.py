@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ..model.compiles import CacheUse, Compilation, Note
+from ..model.compiles import CacheUse, Compilation, Note, locate_like
 from .context import Block, Context, Family, at, spellings
 from .dynamo import GRAPH_BREAK, GraphBreak, locate_graph_break, plain_guard
 from .line import Line
@@ -78,7 +78,7 @@ class Trace(Family):
             _line_number(frame.get("line")),
         )
         if not frame and (earlier := self._frames.get(compile_id.partition("/")[0])):  # as at the recompile limit
-            compilation.function, compilation.path, compilation.line = earlier.function, earlier.path, earlier.line
+            locate_like(compilation, earlier)
         self._compilations[compile_id] = self._frames[compile_id.partition("/")[0]] = compilation
         self.run.keep(self.run.health.compilations, compilation, "compiles")
         return compilation
@@ -88,7 +88,7 @@ class Trace(Family):
         if backward:
             compilation = Compilation(self.context.place(line), compile_id, backward=True)
             if forward:
-                compilation.function, compilation.path, compilation.line = forward.function, forward.path, forward.line
+                locate_like(compilation, forward)
             self.run.keep(self.run.health.compilations, compilation, "compiles")
         else:
             compilation = forward if forward and not forward.finished else self._start(line, compile_id, [{}])
@@ -124,7 +124,7 @@ class Trace(Family):
     def _note(self, line: Line, note: Note, compile_id: str) -> Note:
         note.compile_id = compile_id
         if frame := self._frames.get(compile_id.partition("/")[0]):
-            note.function, note.path, note.line = frame.function, frame.path, frame.line
+            locate_like(note, frame)
         self.run.keep(self.run.health.notes, note, "compile notes")
         return note
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from ..model.autotune import Choice, Tuning
+from ..model.autotune import Choice, Tuning, fastest_first
 from .context import Block, Context, Family, at
 from .line import Line, clipped
 from .margin import is_quoted
@@ -103,7 +103,7 @@ class Tunings(Family):
             del self._searches[name]
             ms = next((choice.ms for choice in search.candidates if choice.name == best[1]), None)
             tuning = Tuning(self.context.place(line), "autoquant", None, f"best_cls: {best[1]}", search.key, ms=ms)
-            tuning.candidates = sorted(search.candidates, key=_by_time)
+            tuning.candidates = fastest_first(search.candidates)
             self._keep(line, tuning)
 
     @at("Benchmark all input configs", ", nreg ")
@@ -148,12 +148,8 @@ class Tunings(Family):
 
 def _enter(tuning: Tuning, choice: Choice) -> None:
     """Add a timed candidate to a search whose fastest one wins."""
-    tuning.candidates = sorted([*tuning.candidates[:_MOST_CANDIDATES], choice], key=_by_time)
+    tuning.candidates = fastest_first([*tuning.candidates[:_MOST_CANDIDATES], choice])
     tuning.config, tuning.ms = tuning.candidates[0].config, tuning.candidates[0].ms
-
-
-def _by_time(choice: Choice) -> float:
-    return float("inf") if choice.ms is None else choice.ms
 
 
 def _ms(text: str) -> float | None:

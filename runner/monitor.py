@@ -167,12 +167,13 @@ class Monitor:
         records = self._reading.records
         if records is None:
             return
+        moment = self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)
         if self._job_over:
             for feed in self._inputs.feeds:
                 self._reading.finish(feed)
-        elif self._follow and (self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)) == self._records_polled:
+        elif self._follow and moment == self._records_polled:
             return
-        self._records_polled = self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)
+        self._records_polled = moment
         self._reading.poll_records()
         if records.ended and not self._job_over:
             self._job_over = True

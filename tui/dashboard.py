@@ -15,11 +15,10 @@ from ..model.views.sheet import Sheet
 from .arrange import arrange
 from .banner import Banner
 from .sheet_screen import SheetScreen, Snapshot
-from .sheet_view import SIDES, SheetView
+from .sheet_view import LEAST_HEIGHT, SIDES, SheetView
 
 _WORST_FIRST = ("tests", "memory", "resources")
 _SEARCHED_ROWS = 300
-_LEAST_HEIGHT = 3  # a lower pane shows only its title, and no cursor
 
 
 class _Panes(Widget):
@@ -137,7 +136,7 @@ class Dashboard(SheetScreen):
             region = regions.get(name)
             if region != self._regions.get(name):
                 view.display = region is not None
-                view.can_focus = region is not None and region.height >= _LEAST_HEIGHT
+                view.can_focus = region is not None and region.height >= LEAST_HEIGHT
                 if region:
                     view.styles.offset = region.x, region.y
                     view.styles.width, view.styles.height = region.size

@@ -12,6 +12,7 @@ from ..model.views.sheet import Line, Sheet, Span, Tone
 from .painted import Painted
 from .window import Window
 
+LEAST_HEIGHT = 3  # a lower one shows only its title, and no cursor
 SIDES = 5  # the frame, the cursor's column and a space on each side
 
 
@@ -74,7 +75,7 @@ class SheetView(Painted, can_focus=True):
         frame = cast(Tone, "accent" if self.has_focus else "frame")
         title = [*([Span(f"{self._number} ", "accent")] if self._number else []), Span(sheet.title, "strong")]
         top = self.strip(_rule("╭╮" if height > 1 else "╶╴", title, sheet.summary, width, frame, keep_left=True), width)
-        if height < 3:
+        if height < LEAST_HEIGHT:
             return [top]
         body = self.window.view(width - SIDES, height - 2)
         self._row_at = [index for index, _ in body]

@@ -67,7 +67,7 @@ def fit(error: ResourceError, capability: int | None) -> Fit | None:
     if error.resource != "shared memory" or not error.config or (table and "mm" not in table.op):
         return None
     hopper = capability == 90 if capability else error.limit == 232_448
-    types = table.dtypes.split(", ")[:2][-1] if table else error.tuning.key if error.tuning else ""
+    types = table.operand_dtype if table else error.tuning.key if error.tuning else ""
     return _fit(error.config, error.required, error.limit, hopper, types)
 
 

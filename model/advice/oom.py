@@ -87,10 +87,10 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
 
 def _growth_before(oom: Oom, run: Run) -> str | None:
     if run.job:
-        moment = next((mark.time for mark in run.job.marks if mark.kind == "oom"), None)
-        found = growth_before_peak(run.job) if moment is None else growth(run.job, moment)
         if oom is not run.ooms[0]:  # the timeline does not say when the later ones struck
             return None
+        moment = next((mark.time for mark in run.job.marks if mark.kind == "oom"), None)
+        found = growth_before_peak(run.job) if moment is None else growth(run.job, moment)
         return f"it rose by {size(found.bytes_per_s)} a second" if found else None
     readings, place = run.readings, oom.place
     end = len(readings) if len(run.sources) > 1 else bisect_right(readings, place.line, key=lambda r: r.place.line)

@@ -137,7 +137,7 @@ def _row(key: object, group: Group, slowest: float) -> Row:
         cells = [
             latest.op,
             shape_label(latest),
-            Span(_short_type(latest.dtypes.split(", ")[:2][-1]), "dim"),
+            Span(_short_type(latest.operand_dtype), "dim"),
             Span(times(len(tables)), "dim"),
             winner_label(winner) if winner else Span("? ranks mixed" if latest.ambiguous else "none yet", "warn"),
             blocks(winner.config) if winner else "",

@@ -57,7 +57,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     elif running:
         head = _running(run, job, options.now, quiet)
     elif verdict.status == "failed":
-        head = _failed(run, verdict)
+        head = _failed(run)
     else:
         head = _not_failed(run, verdict)
     if not job and options.live and quiet is not None and quiet >= QUIET_S and (options.grew or unfinished):
@@ -109,7 +109,7 @@ def _running(run: Run, job: Job | None, now: float | None, quiet: float | None) 
     return head
 
 
-def _failed(run: Run, verdict: Verdict) -> Headline:
+def _failed(run: Run) -> Headline:
     label, counts = Span("✗ FAILED", "bad"), run.test_counts()
     groups = [group for group in group_failures(run.suites) if group.incident]
     bad = joined(
@@ -123,7 +123,7 @@ def _failed(run: Run, verdict: Verdict) -> Headline:
             bad or (_ended(ending) + ", and the log shows no error" if ending else "the test runner reports a failure"),
         )
     top = groups[0]
-    incident = top.incident or verdict.root_cause
+    incident = top.incident
     assert incident is not None
     advice = next_step(incident, run)
     if len(groups) == len(top.failures) == 1:

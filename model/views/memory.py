@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ..advice.oom import diagnose, held_by_others, non_pytorch, shortfall
+from ..advice.oom import Diagnosis, diagnose, held_by_others, non_pytorch, shortfall
 from ..job import Gpu
 from ..memory import MemoryReading, Oom
 from ..run import Run
@@ -46,8 +46,8 @@ def _oom_rows(run: Run, ooms: list[Oom], *, brief: bool) -> Iterator[Row]:
         groups.setdefault((oom.backend, oom.requested, oom.fatal), []).append(oom)
     for position, (key, group) in enumerate(sorted(groups.items(), key=lambda item: not item[0][2])[:_MOST_ROWS]):
         oom = group[0]
-        details = [*_diagnosis(oom, run), *breakdown(oom)] if position == 0 and not brief else _diagnosis(oom, run)[:1]
         advice = diagnose(oom, run)
+        details = [*_diagnosis(advice), *breakdown(oom)] if position == 0 and not brief else _diagnosis(advice)[:1]
         yield Row(
             key,
             [_heading(run, group)],
@@ -85,8 +85,8 @@ def _heading(run: Run, group: Sequence[Oom]) -> Line:
     ]
 
 
-def _diagnosis(oom: Oom, run: Run) -> list[Cell]:
-    if not (found := diagnose(oom, run)):
+def _diagnosis(found: Diagnosis | None) -> list[Cell]:
+    if found is None:
         return [Span("  too few figures to name a cause", "dim")]
     cause = [Span("  likely "), Span(found.cause, "strong"), Span(f": {found.evidence}")]
     return [
@@ -131,8 +131,8 @@ def oom_sheet(group: Sequence[Oom], run: Run, _: ViewOptions) -> Sheet:
             facts += [labelled(f"  {name}", size(amount))] if amount else []
         facts += [[*labelled("  asked by", at_frame(frame), "strong"), Span(f"  {frame.code}")]] if frame else []
         view = partial(incident_sheet, [oom.incident]) if oom.incident else None
-        under = ["", *breakdown(oom), "", *_diagnosis(oom, run), *facts, ""]
         advice = diagnose(oom, run)
+        under = ["", *breakdown(oom), "", *_diagnosis(advice), *facts, ""]
         rows.append(
             Row(index, [_heading(run, [oom])], under, oom.place, view, advice and advice.advice, frame and frame[:2])
         )

@@ -129,7 +129,7 @@ def _columns(gpu: Gpu, allocators: Sequence[Allocator], span: tuple[float, float
 
 
 def _marks(job: Job, span: tuple[float, float], indent: int, width: int) -> Line:
-    length = f" {duration(span[1] - span[0])}"
+    length = duration(span[1] - span[0])
     columns = max(1, width - indent)
     kinds: dict[int, str] = {}
     order = list(_MARKS)
@@ -137,7 +137,7 @@ def _marks(job: Job, span: tuple[float, float], indent: int, width: int) -> Line
         column = min(columns - 1, max(0, int((mark.time - span[0]) / (span[1] - span[0]) * columns)))
         kinds[column] = max(kinds.get(column, mark.kind), mark.kind, key=order.index)
     axis = [Span(*_MARKS[kinds[column]]) if column in kinds else Span("─", "dim") for column in range(columns)]
-    return [Span(length.strip()[: indent - 1].ljust(indent - 1) + "└", "dim"), *axis]
+    return [Span(length[: indent - 1].ljust(indent - 1) + "└", "dim"), *axis]
 
 
 def _legend(gpu: Gpu, allocators: Sequence[Allocator], ended: bool) -> Line:

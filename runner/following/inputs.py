@@ -127,7 +127,7 @@ class Inputs:
                     self._files[path].close()
                     self.dropped.add(self._files.pop(path))
             self.feeds = [feed for feed in self.feeds if feed not in self.dropped]
-            return self._of_latest_launch(paths)
+            return [path for path in fresh if launch_folder(path) not in earlier]
         return fresh
 
     def _skip_folder(self, error: OSError) -> None:

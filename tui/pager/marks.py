@@ -13,15 +13,12 @@ Spot = tuple[int, int]  # source, line
 GLYPHS: dict[Mark, str] = {"failure": "✗", "unknown": "?", "harmless": "·"}
 
 _MARKS: dict[Fate, Mark] = {"fatal": "failure", "test": "failure", "unknown": "unknown"}
-_WORST_FIRST = list(GLYPHS)
 
 
 class Marks:
     def __init__(self, problems: Iterable[tuple[Place, Fate]] = ()) -> None:
-        self._marks: dict[Spot, Mark] = {}
-        for place, fate in problems:
-            spot, mark = (place.source, place.line), _MARKS.get(fate, "harmless")
-            self._marks[spot] = min(mark, self._marks.get(spot, mark), key=_WORST_FIRST.index)
+        """`problems` are in log order, one for each line."""
+        self._marks: dict[Spot, Mark] = {place[:2]: _MARKS.get(fate, "harmless") for place, fate in problems}
         self.every = list(self._marks)
         self.serious = [spot for spot, mark in self._marks.items() if mark != "harmless"]
 

@@ -16,6 +16,7 @@ from textual.worker import get_current_worker  # pyright: ignore[reportUnknownVa
 from ...model.place import Place
 from ...model.problems import problems
 from ...model.text import printable
+from ...model.units import counted, joined
 from ...runner.following.search import Search
 from ...runner.monitor import Monitor
 from .finder import Hit, next_hit
@@ -344,7 +345,7 @@ class LogScreen(Screen[None]):
             self._lines_seen = viewport.lines
         view.placeholder = self._placeholder()
         view.border_title = Content(printable(self._heading()))
-        view.border_subtitle = Content(printable(" · ".join(filter(None, self._status()))))
+        view.border_subtitle = Content(printable(joined(*self._status())))
         view.redraw()
 
     def _run_searches(self) -> None:
@@ -418,7 +419,7 @@ class LogScreen(Screen[None]):
         if self._monitor.progress is not None:
             return f"reading {self._monitor.progress:.0%}"
         if new > 0:
-            return f"{new:,} new {'line' if new == 1 else 'lines'}, F follows"
+            return f"{counted(new, 'new line')}, F follows"
         if self._monitor.ended:
             return "ended"
         return "following" if self._following else "paused, F follows"
@@ -431,4 +432,4 @@ def _text(search: Search | None) -> str:
 def _tally(search: Search) -> str:
     if not search.done:
         return f"searching {search.progress:.0%}"
-    return {0: "no match", 1: "1 match"}.get(search.count, f"{search.count:,} matches")
+    return counted(search.count, "match", "matches") if search.count else "no match"

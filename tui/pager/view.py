@@ -53,7 +53,6 @@ class LogView(Widget, can_focus=True):
         & > .log--cursor { background: $primary 20%; }
         & > .log--match { color: $text-accent; text-style: bold underline; }
         & > .log--hit { color: $text-accent; text-style: bold reverse; }
-        &:ansi > .log--cursor { background: transparent; }
     }
     """
 
