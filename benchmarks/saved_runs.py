@@ -1,4 +1,4 @@
-"""Saved runs made from a seed number. docs/saved-runs.md and docs/probe.md describe their files."""
+"""Saved runs made from a seed number. docs/reference/saved-runs.md and docs/reference/probe.md describe their files."""
 
 import json
 import random

@@ -1,4 +1,4 @@
-"""The report for programs. docs/reports.md describes its fields."""
+"""The report for programs. docs/reference/reports.md describes its fields."""
 
 import json
 from collections.abc import Iterator

@@ -1,6 +1,6 @@
 """What came of each error. Families report evidence here, and no other file assigns a fate.
 
-It follows docs/verdicts.md: the ways in which an error is printed, what may follow it, and how the job ended.
+It follows docs/reference/verdicts.md: the ways in which an error is printed, what may follow it, and how the job ended.
 """
 
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The records of a saved run, one JSON object a line, folded into the Run. docs/probe.md describes them."""
+"""The records of a saved run, one JSON object a line, folded into the Run. See docs/reference/probe.md."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Saved runs: the folders that recorders write and everything else reads. docs/saved-runs.md describes them."""
+"""Saved runs: the folders that recorders write and everything else reads. See docs/reference/saved-runs.md."""
 
 import fcntl
 import json

@@ -1,1 +1,1 @@
-"""What each pane gives to `report --json`. docs/reports.md describes the fields."""
+"""What each pane gives to `report --json`. docs/reference/reports.md describes the fields."""

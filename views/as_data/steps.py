@@ -1,4 +1,4 @@
-"""The `steps` of `report --json`. docs/steps.md describes its fields."""
+"""The `steps` of `report --json`. docs/reference/steps.md describes its fields."""
 
 import math
 

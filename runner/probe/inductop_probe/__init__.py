@@ -1,4 +1,4 @@
-"""Reports, from inside a launched job, what its log never prints. docs/probe.md describes it.
+"""Reports, from inside a launched job, what its log never prints. docs/reference/probe.md describes it.
 
 It runs in the job's own Python (3.9 or newer), where inductop need not be installed, so it uses the standard library
 alone. `subjects.py` lists what it watches and answers.
