@@ -50,21 +50,21 @@ class Scanner:
     def __init__(self, run: Run, source: int) -> None:
         self.holds_message = False  # the unfinished last line may say something that only finish() reads
         self.run = run
-        self.index = source
         self.source = run.sources[source]
         self._context = Context(run, source)
         self._intake = Intake(relays=self.source.relays)
         self._fates = self._context.shared(Fates)
-        self.step_log = StepLog()
-        self._steps = StepSampler(run, source, self.step_log, self._intake.clean)
+        self._steps = StepSampler(run, source, StepLog(), self._intake.clean)
         self._peeked = False
         self._choose(CONSOLE_FAMILIES)
 
     def feed(self, data: bytes, *, more: bool = False) -> None:
         """With `more`, further bytes are at hand, so the unfinished last line is not worth a look."""
-        self.forget_unfinished()
+        if self._peeked:  # take back what a look at the unfinished last line has shown
+            self._peek(None)
+        self.holds_message = False
         for offset in range(0, len(data), PIECE):
-            self.read(data[offset : offset + PIECE])
+            self._read(data[offset : offset + PIECE])
             self._context.ranks.publish()
         if not more:
             self._steps.publish()
@@ -90,32 +90,12 @@ class Scanner:
         for family in self._families:
             family.finish()
 
-    # These serve the reading of a log in parts.
-
-    def read(self, data: bytes) -> None:
-        """Read at most one piece, and leave alone what `publish` writes."""
+    def _read(self, data: bytes) -> None:
+        """Read at most one piece."""
         position, first = self._intake.received, self.source.lines + 1
         flags = self._take(data)
         if self._kinds == CONSOLE_FAMILIES:
             self._steps.take(data, position, first, flags.intersection(STEP_FLAGS))
-
-    def publish(self) -> None:
-        """Enter in the Run what is worked out from the scanner's state: the ranks, and the newest steps."""
-        self._context.ranks.publish()
-        self._steps.publish()
-
-    def forget_unfinished(self) -> None:
-        """Take back what a look at the unfinished last line has shown."""
-        if self._peeked:
-            self._peek(None)
-        self.holds_message = False
-
-    def skip_to(self, offset: int, lines: int) -> None:
-        """Go on at this offset, after so many newlines, as if the bytes in between had changed nothing."""
-        if offset != self._intake.received:
-            self._intake.skip_to(offset)
-            self.source.lines = lines
-            self._steps.skip()
 
     def _choose(self, families: Families) -> None:
         shared = self._context.shared
@@ -169,7 +149,6 @@ class Scanner:
                     read(piece)
                 except Exception:
                     self.run.faults += 1
-        context.next_sweep = max(context.next_sweep, self.source.lines)  # every line that is past means the same
         context.piece = NO_PIECE  # a thousand logs would each keep one
         return flags
 

@@ -41,8 +41,6 @@ Latest = dict[int, LastLine]  # by rank
 
 
 class RankCensus:
-    speed_only = ("_busy", "_steady", "_numbered_by")
-
     def __init__(self, run: Run, source: int) -> None:
         self._run = run
         self._source = source

@@ -75,8 +75,6 @@ class Moment:
 
 
 class Context:
-    speed_only = ("piece",)
-
     def __init__(self, run: Run, source: int) -> None:
         self.run = run
         self.source = source
@@ -149,11 +147,7 @@ class Context:
 
 
 class Family:
-    """A family of messages. Its `@at` methods see marked lines, in the order in which they are written.
-
-    A big log is read in parts (see `parts`). That is always right, and is fast as long as a family remembers only
-    what is recent, holds nothing that cannot be pickled, and only adds to the Run's lists without reading them.
-    """
+    """A family of messages. Its `@at` methods see marked lines, in the order in which they are written."""
 
     def __init__(self, context: Context) -> None:
         self.context = context

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 
 from ...model.text import ESCAPES
 from .line import last_line
@@ -16,18 +15,6 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _ESCAPES = re.compile(ESCAPES.encode())
 _LOCAL_WORKERS_LINE = re.compile(f"^{LOCAL_RAY_WORKER}.*".encode(), re.MULTILINE)
 _DOCKER_LINE = re.compile(rb'^\{"log": ?(".*?"), ?"stream": ?"std.*', re.MULTILINE)
-
-
-def piece_end(offset: int) -> int:
-    """Pieces end at the same offsets in every process that reads a log, so that their states can be compared."""
-    return offset - offset % PIECE + PIECE
-
-
-def piece_spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    while start < stop:
-        end = min(piece_end(start), stop)
-        yield start, end
-        start = end
 
 
 class Intake:
@@ -49,10 +36,6 @@ class Intake:
     def unfinished(self) -> bytes:
         """The last line so far, which has no newline yet."""
         return self.clean(bytes(self._tail))
-
-    def skip_to(self, offset: int) -> None:
-        self.received = offset
-        self._tail, self._tail_cut = bytearray(), False
 
     def take(self, data: bytes, first: int) -> Piece | None:
         """The lines that at most PIECE more bytes complete, numbered from `first`."""

@@ -49,7 +49,6 @@ class Stream:
     """A process, as far as prefixes tell. `[default0]:[rank0]:` is a child of `[default0]:`."""
 
     __slots__ = ("all", "children", "lineage", "parent", "rank", "singly_until", "tag")
-    speed_only = ("singly_until",)
 
     def __init__(self, streams: "Streams", parent: "Stream | None", tag: Tag | None, rank: int | None) -> None:
         self.all = streams  # of its log
@@ -77,8 +76,6 @@ class Stream:
 
 
 class Streams:
-    speed_only = ("tagged",)
-
     def __init__(self, rank: int | None) -> None:
         self.root = Stream(self, None, None, rank)
         self.tagged = True  # False spares the search, for text known to hold no tag's marker

@@ -62,13 +62,6 @@ class Content:
             start += size
         return b"".join(pieces)
 
-    def open_range(self, start: int, stop: int) -> tuple[int, int] | None:
-        """A new descriptor of the file that holds all these bytes, if one does, and what to add to their offsets."""
-        extent, end = self._extent_at(start)
-        if end < stop or not isinstance(extent.store, (DiskFile, Spool)):
-            return None
-        return extent.store.duplicate(), extent.offset - extent.start
-
     def after_gap(self, offset: int) -> int:
         """Where to go on from a byte that cannot be read. The newest file may yet recover, so it is never skipped."""
         end = self._extent_at(offset)[1]

@@ -131,7 +131,6 @@ class Monitor:
         if self._thread:
             self._thread.join(0.5)  # a dead file server must not keep the user from quitting
         if not (self._thread and self._thread.is_alive()):
-            self._reading.stop_workers()
             self._inputs.close()
 
     def _keep_up(self, on_change: Callable[[], None]) -> None:
@@ -154,7 +153,6 @@ class Monitor:
             self._progress.reset()
             on_change()
         finally:
-            self._reading.stop_workers()
             self._schedule.close()
 
     def _has_news(self, polled: Iterable[Feed]) -> bool:
@@ -183,7 +181,6 @@ class Monitor:
 
     def _parse(self, deadline: float) -> None:
         while self._due and time.monotonic() < deadline:
-            self._reading.read_ahead(self._due)
             feed = next(iter(self._due))
             if self._reading.advance(feed):
                 continue
@@ -198,8 +195,6 @@ class Monitor:
                 self.notices.add_once(
                     f"No room left for a temporary copy of {feed.name}: all is read, but not all can be shown"
                 )
-        if not self._due:
-            self._reading.stop_workers()
 
     def _follow_records(self) -> None:
         """A launched job's records go with the log so far. Once they say that it is over, the log has an end."""

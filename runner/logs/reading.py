@@ -1,23 +1,20 @@
 """One pass over the logs, from their starts, and the Run that it builds."""
 
 import time
-from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ...model.place import Source
 from ...model.run import Run
-from ...parsers.engine.intake import PIECE, piece_end
+from ...parsers.engine.intake import PIECE
 from ..store.saved import SavedRun
 from .cursor import Cursor
 from .fair_lock import FairLock
 from .feed import Feed, unreadable
-from .pace import Pace
 from .skipped import Skipped
 from .text import LogText
 
 if TYPE_CHECKING:
     from ..store.follower import RecordFollower
-    from .read_ahead import Delegated, ReadAhead
 
 _LONGEST_MARKER = 100  # a write may end in the middle of one
 
@@ -33,9 +30,6 @@ class Reading:
         self._lock = lock
         self._cursors: dict[Feed, Cursor] = {}
         self._unfinished: set[Feed] = set()  # their last line has no newline, and only finishing would read it
-        self._pace = Pace()
-        self._has_begun = False
-        self._ahead: ReadAhead | None = None
         for feed in feeds:
             self._add(feed)
 
@@ -77,38 +71,8 @@ class Reading:
             return unreadable(feed.name, feed.content.error)
         return feed.trouble
 
-    def read_ahead(self, due: Collection[Feed]) -> None:
-        """Have workers read later parts of these logs, where that pays. `advance` must take them in this order."""
-        if self._ahead and self._ahead.is_over:
-            self.stop_workers()
-        if self._ahead:
-            self._ahead.plan()
-            return
-        if not self._has_begun:
-            self._has_begun = True
-            self._pace.begin(sum(map(self.unparsed, due)))
-        if not self._pace.is_due:
-            return
-        if workers := self._pace.workers_for(sum(map(self.unparsed, due))):
-            from .read_ahead import ReadAhead  # most logs are too short for it
-
-            with self._lock:  # copying a scanner does this too, but without the lock
-                for feed, cursor in self._cursors.items():
-                    if cursor.log.size and self.unparsed(feed):
-                        cursor.scanner.forget_unfinished()
-            self._ahead = ReadAhead(workers, list(due), self._cursor_of, self.unparsed, self._pace)
-
-    def stop_workers(self) -> None:
-        self._pace.close()
-        if self._ahead:
-            self._ahead.close()
-            self._ahead = None
-            for feed, cursor in self._cursors.items():
-                if cursor.log.content is feed.content:
-                    cursor.source.modified = feed.modified
-
     def advance(self, feed: Feed) -> bool:
-        """Parse one piece of a log, or join on a part that a worker has read; False when there is none for now."""
+        """Parse one piece of a log; False when there is none for now."""
         cursor = self._cursors.get(feed)
         offset = cursor.log.size if cursor else 0
         while feed.content.size - offset < PIECE and feed.convert():
@@ -119,24 +83,17 @@ class Reading:
             cursor = self._add(feed)
         if cursor.finished or offset >= feed.content.size:
             return False
-        if self._ahead and (part := self._ahead.next_part(feed, offset)):
-            if self._ahead.wait_for(part):
-                self._ahead.dealt_with(part, joined=self._join(feed, cursor, part))
-            return True
-        began = time.thread_time()
-        data = feed.content.read(offset, piece_end(offset))
+        data = feed.content.read(offset, offset + PIECE)
         if not data:
             return self._skip_gap(feed, cursor)
         after_gap = feed.content.has_lost_bytes and not feed.content.read(max(0, offset - 1), offset)
         with self._lock:
-            if not self._ahead:  # or the state would differ from the workers' copies
-                cursor.source.modified = feed.modified
+            cursor.source.modified = feed.modified
             cursor.scanner.feed(data, more=offset + len(data) < feed.content.size)
             cursor.log.extend(
                 offset + len(data), cursor.source.lines, ends_line=data.endswith(b"\n"), after_gap=after_gap
             )
         self._advanced(feed, cursor, len(data))
-        self._pace.record(len(data), time.thread_time() - began)
         return True
 
     def finish(self, feed: Feed) -> None:
@@ -181,20 +138,6 @@ class Reading:
             self.run.partial = partial
             conclude_fates(self.run)
 
-    def _join(self, feed: Feed, cursor: Cursor, part: "Delegated") -> bool:
-        from ...parsers.parts.part import join
-
-        answer = part.task.answer()
-        ends_line = feed.content.read(part.stop - 1, part.stop) == b"\n"
-        with self._lock:
-            if answer is None or not join(cursor.scanner, answer):
-                return False
-            cursor.scanner.feed(b"", more=part.stop < feed.content.size)
-            for size, newlines in part.newlines:
-                cursor.log.extend(size, newlines, ends_line=ends_line)
-        self._advanced(feed, cursor, part.stop - part.start)
-        return True
-
     def _advanced(self, feed: Feed, cursor: Cursor, size: int) -> None:
         feed.parsed(cursor.log.size)
         if cursor.scanner.holds_message:
@@ -204,9 +147,6 @@ class Reading:
         cursor.failed, cursor.advanced_at = False, time.monotonic()
         self.parsed += size
         self.changed = True
-
-    def _cursor_of(self, feed: Feed) -> Cursor:
-        return self._cursors.get(feed) or self._add(feed)
 
     def _add(self, feed: Feed) -> Cursor:
         with self._lock:

@@ -35,7 +35,6 @@ class Readings:
         old = self.current
         if not any(map(old.is_outdated, polled)):
             return False
-        old.stop_workers()
         self.current = Reading(self._lock, self._saved, [feed for feed in old.feeds if not feed.superseded])
         if restarted := [feed for feed in old.feeds if feed.why_new_run and old.is_replaced(feed)]:
             self._show_new_run(restarted)

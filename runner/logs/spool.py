@@ -35,10 +35,6 @@ class Spool:
         with self._lock:
             return os.pread(self._file.fileno(), size, offset) if self._file else b""
 
-    def duplicate(self) -> int:
-        with self._lock:
-            return os.dup(self._descriptor())
-
     def close(self) -> None:
         with self._lock:
             self._limit = 0
