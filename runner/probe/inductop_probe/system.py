@@ -26,6 +26,11 @@ _CHUNK = 1 << 20
 
 signals: Any = sys.modules["_signal"]  # the C half of `signal`, which is slow to import
 
+_job_has_gc = "gc" in sys.modules
+gc: Any = __import__("gc")
+if not _job_has_gc:
+    del sys.modules["gc"]
+
 
 def held_lock() -> Any:
     """Serves as a `threading.Event`: release it to set it, and wait with `is_released`."""

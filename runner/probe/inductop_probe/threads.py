@@ -11,6 +11,7 @@ import sys
 
 from .hooks import safely
 from .system import (
+    gc,
     get_ident,
     getpid,
     held_lock,
@@ -26,12 +27,14 @@ from .system import (
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType
+    from types import CodeType, FrameType
     from typing import Any
 
 _EXIT_WAIT_S = 1.0
 
 _thread_local = _thread._local  # pyright: ignore[reportPrivateUsage]
+_current_frames = sys._current_frames  # pyright: ignore[reportPrivateUsage]
+_call_builtin: Any = type(len).__call__
 _set_signal_mask = signals.pthread_sigmask
 # Not those that report a fault of the thread itself, which faulthandler must still hear of.
 _FAULTS = {signals.SIGSEGV, signals.SIGBUS, signals.SIGFPE, signals.SIGILL, signals.SIGABRT}
@@ -104,6 +107,16 @@ def own_thread_ids() -> set[int | None]:
     return set(_Threads.running.values())
 
 
+def current_frames() -> dict[int, FrameType]:
+    """`sys._current_frames()`, which deadlocks before Python 3.12 if the garbage collector runs inside it.
+
+    The result holds the caller's own frame, so a caller that keeps it in a variable must empty it, or make a cycle.
+    """
+    # One `map` makes the three calls with no bytecode between them, so no other thread finds the collector off.
+    with_collector_off = map(_call_builtin, (gc.disable, _current_frames, gc.enable))
+    return list(with_collector_off).pop(1) if gc.isenabled() else _current_frames()
+
+
 def calls_by_thread() -> dict[int, list[tuple[CodeType, int]]]:
     """The code and line of each call on the job's threads, innermost first.
 
@@ -112,8 +125,8 @@ def calls_by_thread() -> dict[int, list[tuple[CodeType, int]]]:
     ours = own_thread_ids()
     calls: dict[int, list[tuple[CodeType, int]]] = {}
     sleep(0)  # starts a fresh turn with the GIL, so that the job does not run while we hold its frames
-    innermost: dict[int, Any] = sys._current_frames()  # pyright: ignore[reportPrivateUsage]
-    while innermost:  # emptied, since it holds this very frame, and only the collector would free such a cycle
+    innermost: dict[int, Any] = current_frames()
+    while innermost:
         thread, frame = innermost.popitem()
         while frame and thread not in ours:
             calls.setdefault(thread, []).append((frame.f_code, frame.f_lineno or 0))

@@ -7,7 +7,7 @@ import sys
 
 from .. import FILE_PREFIX
 from ..system import get_ident, is_given_frame
-from ..threads import own_thread_ids
+from ..threads import current_frames, own_thread_ids
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def running_calls() -> list[list[FrameType]]:
     """
     stacks: list[list[FrameType]] = []
     ours = own_thread_ids()
-    tops = sys._current_frames()  # pyright: ignore[reportPrivateUsage]
-    while tops:  # emptied, since it holds this very frame and would make a cycle
+    tops = current_frames()
+    while tops:
         thread, frame = tops.popitem()
         stack: list[FrameType] = []
         while frame:
@@ -76,7 +76,7 @@ def is_in_backward(stacks: list[list[FrameType]]) -> bool:
 
 def has_entered_backward() -> bool:
     """Quick enough to ask at each step of a walk: it looks only at the innermost calls."""
-    return any(top.f_code.co_name == _BACKWARD for top in sys._current_frames().values())  # pyright: ignore[reportPrivateUsage]
+    return any(top.f_code.co_name == _BACKWARD for top in current_frames().values())
 
 
 def call_scopes(stacks: list[list[FrameType]]) -> tuple[list[Scope], list[Scope]]:
