@@ -26,8 +26,9 @@ class Rise(NamedTuple):
 
 def latest_censuses(run: Run) -> list[Census]:
     """The newest of each process and device, the one to show first at the front: an OOM's, or else the fullest."""
-    newest = {(census.process, census.device): census for census in run.censuses}
-    recent = [census for census in newest.values() if census.time > run.censuses[-1].time - _SAME_OCCASION_S]
+    censuses = run.requests.answers(Census)
+    newest = {(census.process, census.device): census for census in censuses}
+    recent = [census for census in newest.values() if census.time > censuses[-1].time - _SAME_OCCASION_S]
     useful = [census for census in recent if census.device != "cpu" or is_at_oom(census, run)] or recent
     return sorted(useful, key=lambda census: (not is_at_oom(census, run), -census.total, census.rank or 0))
 
@@ -47,7 +48,8 @@ def rises(census: Census, run: Run) -> list[Rise]:
 
     A step's own tensors come and go. So a holder counts if it has gained tensors, or has grown over three censuses.
     """
-    same = [each for each in run.censuses if (each.process, each.device) == (census.process, census.device)]
+    censuses = run.requests.answers(Census)
+    same = [each for each in censuses if (each.process, each.device) == (census.process, census.device)]
     earlier = [each for each in same if each.time < census.time - _SHORTEST_GAP_S][-_CENSUSES_COMPARED:]
     found: list[Rise] = []
     for holder in census.holders:
@@ -67,7 +69,8 @@ def rises(census: Census, run: Run) -> list[Rise]:
 
 def explain_leak(run: Run) -> Finding | None:
     """Once steady growth has been seen: who holds what grows."""
-    last = {(each.process, each.device): each for each in run.censuses if reason_for(each, run) == "leak"}
+    censuses = run.requests.answers(Census)
+    last = {(each.process, each.device): each for each in censuses if reason_for(each, run) == "leak"}
     found = [(rise, census) for census in last.values() for rise in rises(census, run)[:1]]
     if not found:
         return None
@@ -89,7 +92,7 @@ def census_at(oom: Oom, run: Run) -> Census | None:
     def agree(measured: int | None, printed: int | None) -> bool:
         return measured is None or printed is None or isclose(measured, printed, rel_tol=0.01)
 
-    for census in reversed(run.censuses):
+    for census in reversed(run.requests.answers(Census)):
         reason = reason_for(census, run)
         if oom.place.rank not in (None, census.rank) or (oom.backend == "host") != (census.device == "cpu"):
             continue

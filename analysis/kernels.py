@@ -35,7 +35,8 @@ _MANY_LAUNCHES_A_SECOND = 3_000
 
 def latest_profiles(run: Run) -> list[Profile]:
     """Those of the last request that brought any, by rank. A launcher's, in which nothing ran, is left out."""
-    latest = [profile for profile in run.profiles if profile.request == run.profiles[-1].request]
+    profiles = run.requests.answers(Profile)
+    latest = [profile for profile in profiles if profile.request == profiles[-1].request]
     if any(process.joined for process in run.requests.processes.values()):
         latest = [each for each in latest if each.kernels or each.rank is not None]
     useful = [each for each in latest if each.on_gpu] or [each for each in latest if each.kernels] or latest[:1]

@@ -60,7 +60,7 @@ def latest_round(run: Run, now: float | None = None) -> Round | None:
     """A request that nobody has yet had time to answer does not hide the one before."""
     requests = run.requests.about("stacks")
     for request in reversed(requests):
-        nobody_there = not run.requests.unanswered(request) and request.id not in run.requests.stacks
+        nobody_there = not run.requests.unanswered(request) and not request.answers
         if request is requests[0] or not (nobody_there or is_being_answered(run, request, now)):
             return round_of(run.requests, request)
     return None
@@ -77,7 +77,7 @@ def is_being_answered(run: Run, request: Request, now: float | None = None) -> b
 
 
 def round_of(requests: Requests, request: Request) -> Round:
-    answers = requests.stacks.get(request.id, {})
+    answers = request.by_process(ProcessStacks)
     found = waits(answers)
     members = [
         Member(requests.processes[process], stacks, thread)

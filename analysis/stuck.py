@@ -10,6 +10,7 @@ from ..model.incidents import Frame, Incident
 from ..model.job import Job
 from ..model.requests import Process, Requests
 from ..model.run import Run
+from ..model.stacks import ProcessStacks
 from .collectives import Wait, waits
 from .stacks import Member, Round, frame_to_show, is_being_answered, is_leading, latest_round, round_of
 from .units import duration, listed, on_ranks
@@ -54,7 +55,7 @@ def explaining_round(run: Run) -> Round | None:
     for request in reversed(requests.about("stacks")[-_MOST_ROUNDS:]):
         if request.time < latest_start:
             return None  # the ranks have been started again since
-        if waits(requests.stacks.get(request.id, {})) and not is_being_answered(run, request):
+        if waits(request.by_process(ProcessStacks)) and not is_being_answered(run, request):
             found = round_of(requests, request)
             return found if _still_holds(found.waits[0], found, requests) else None
     return None
@@ -63,7 +64,7 @@ def explaining_round(run: Run) -> Round | None:
 def _still_holds(wait: Wait, found: Round, requests: Requests) -> bool:
     if not _is_long(wait, found) or not (wait.absent or wait.unheard or wait.calls):
         return False
-    for process_id, stacks in requests.stacks[found.request.id].items():
+    for process_id, stacks in found.request.by_process(ProcessStacks).items():
         # Those that wait may go on queueing work, so it is the progress of the absent that ends a wait.
         if stacks.rank in (wait.absent or wait.waiting):
             process = requests.processes[process_id]
@@ -73,7 +74,8 @@ def _still_holds(wait: Wait, found: Round, requests: Requests) -> bool:
 
 
 def _all_exited_cleanly(found: Round, requests: Requests) -> bool:
-    ranks = [requests.processes[each] for each, stacks in requests.stacks[found.request.id].items() if stacks.groups]
+    answers = found.request.by_process(ProcessStacks)
+    ranks = [requests.processes[each] for each, stacks in answers.items() if stacks.groups]
     return bool(ranks) and all(process.left and not process.death for process in ranks)
 
 

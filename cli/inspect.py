@@ -3,65 +3,38 @@
 import argparse
 import sys
 import time
-from collections.abc import Callable
-from typing import NamedTuple
 
-from ..analysis.stacks import TIME_TO_ANSWER_S
 from ..model.run import Run
 from ..runner.errors import InputError
 from ..runner.store.follower import RecordFollower
 from ..runner.store.requests import ask, is_answered
 from ..runner.store.saved import SavedRun, find_saved
-from ..views.as_data.events import Json
-from ..views.as_data.holders import holders_data
-from ..views.as_data.kernels import kernels_data
-from ..views.as_data.stacks import stacks_data
-from ..views.asking import PATIENCE_S
-from ..views.holders import holders_pane
-from ..views.kernels import kernels_pane
-from ..views.sheet.cells import View, ViewOptions
-from ..views.stacks import stacks_pane
+from ..views.panes import QUESTIONS
+from ..views.sheet.cells import ViewOptions
 from .notices import say
 
 _POLL_S = 0.03
 
 
-class Subject(NamedTuple):
-    purpose: str
-    view: View
-    data: Callable[[Run, ViewOptions], Json]
-    patience_s: float  # how long to wait for a process that does not answer
-
-
-SUBJECTS = {
-    "stacks": Subject("where each process is, and who missed a collective", stacks_pane, stacks_data, TIME_TO_ANSWER_S),
-    "memory": Subject(
-        "who holds each process's tensors, and which holder grows", holders_pane, holders_data, PATIENCE_S
-    ),
-    "kernels": Subject(
-        "which kernels take the time, from a profile of about a second", kernels_pane, kernels_data, PATIENCE_S
-    ),
-}
-
-
 def inspect(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.description = "Ask a live job, and print its answer. For a run that has ended, print what it last answered."
-    parser.epilog = "\n".join(f"{name:9}{subject.purpose}" for name, subject in SUBJECTS.items())
+    questions = {question.subject: question for question in QUESTIONS}
+    parser.epilog = "\n".join(f"{subject:9}{question.meaning}" for subject, question in questions.items())
     parser.epilog += "\n\nexit codes: 0 answered, 2 bad usage or input, 3 no answer"
-    parser.add_argument("subject", choices=SUBJECTS)
+    parser.add_argument("subject", choices=questions)
     parser.add_argument("run", nargs="?", default="last", metavar="RUN", help="a saved run's id or folder (the last)")
     parser.add_argument("--json", action="store_true", help="every field, for programs")
     parser.add_argument("--all", action="store_true", help="every row, and libraries' frames")
     parser.add_argument("--rank", type=int, metavar="N", help="show only this rank")
     options = parser.parse_intermixed_args(arguments)
-    subject = SUBJECTS[options.subject]
-    run, request_id = _answers(_saved_run(options.run), options.subject, subject.patience_s)
+    question = questions[options.subject]
+    run, request_id = _answers(_saved_run(options.run), options.subject, question.patience_s)
     view_options = ViewOptions(rank=options.rank, everything=options.all, roomy=True, awaited=request_id)
-    sheet = subject.view(run, view_options)
+    sheet = question.view(run, view_options)
     if options.json:
         from .reports.as_json import VERSION, write_json
 
-        write_json({"version": VERSION, **subject.data(run, view_options)}, sys.stdout)
+        write_json({"version": VERSION, **question.data(run, view_options)}, sys.stdout)
     else:
         from .reports.as_text import write_sheet
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-from .requests import ProcessId
+from .requests import Answer
 
 # The last two are the allocator's blocks to which no Python variable leads. "workspaces" have the sizes of cuBLAS's.
 Role = Literal["parameters", "gradients", "optimizer", "activations", "other", "workspaces", "unattributed"]
@@ -41,13 +41,11 @@ class TensorGroup(NamedTuple):
 
 
 @dataclass(slots=True)
-class Census:
+class Census(Answer):
     """One process, on one device."""
 
-    request: str
-    process: ProcessId
-    rank: int | None
-    time: float
+    subject = "memory"
+
     device: str  # "cuda:0", or "cpu"
     found: dict[Role, int]
     holders: list[Holder]  # the largest, largest first

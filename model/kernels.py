@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .requests import ProcessId
+from .requests import Answer
 
 
 class KernelSource(NamedTuple):
@@ -22,13 +22,11 @@ class KernelTime(NamedTuple):
 
 
 @dataclass(slots=True)
-class Profile:
+class Profile(Answer):
     """One process, on one device."""
 
-    request: str
-    process: ProcessId
-    rank: int | None
-    time: float
+    subject = "kernels"
+
     device: str  # "cuda:0", or "cpu"
     seconds: float  # how long the device was watched
     busy_s: float  # how much of that at least one kernel was running

@@ -1,9 +1,7 @@
 """What a launched job was asked while it ran, and which of its Python processes answered. Times are Unix times."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from .stacks import ProcessStacks
+from typing import ClassVar, NamedTuple, TypeVar
 
 _TIME_TO_HEAR_S = 1.0  # a process that exits sooner after a request may never have seen it
 
@@ -40,6 +38,21 @@ class Process:
 
 
 @dataclass(slots=True)
+class Answer:
+    """What one process told. Each subject has a subclass."""
+
+    subject: ClassVar[str]
+
+    request: str
+    process: ProcessId
+    rank: int | None
+    time: float
+
+
+Kind = TypeVar("Kind", bound=Answer)
+
+
+@dataclass(slots=True)
 class Reply:
     """A process has heard the request."""
 
@@ -57,19 +70,25 @@ class Request:
     replies: dict[ProcessId, Reply] = field(default_factory=dict[ProcessId, Reply])
     # By host, where the roll was called: the pids that were alive, and each one's state as `ps` shows it.
     living: dict[str, dict[int, str]] = field(default_factory=dict[str, dict[int, str]])
+    answers: list[Answer] = field(default_factory=list[Answer])  # a process gives one for each of its devices
+
+    def by_process(self, kind: type[Kind]) -> dict[ProcessId, Kind]:
+        return {answer.process: answer for answer in self.answers if isinstance(answer, kind)}
 
 
 @dataclass(slots=True)
 class Requests:
-    """Each subject keeps its answers in a field of its own, by request id."""
-
     processes: dict[ProcessId, Process] = field(default_factory=dict[ProcessId, Process])
     by_id: dict[str, Request] = field(default_factory=dict[str, Request])
-    stacks: dict[str, dict[ProcessId, ProcessStacks]] = field(default_factory=lambda: {})
 
     def about(self, subject: str) -> list[Request]:
         """Oldest first."""
         return sorted((each for each in self.by_id.values() if each.subject == subject), key=lambda each: each.time)
+
+    def answers(self, kind: type[Kind]) -> list[Kind]:
+        """To every request of one subject, oldest first."""
+        found = (answer for request in self.by_id.values() for answer in request.answers if isinstance(answer, kind))
+        return sorted(found, key=lambda answer: (answer.time, answer.process))
 
     def unanswered(self, request: Request) -> list[Process]:
         """The processes that were there when it was made, and have not finished their answer."""

@@ -6,10 +6,8 @@ from typing import TypeVar
 
 from .autotune import Table, Tuning
 from .compiles import CompileHealth
-from .holders import Census
 from .incidents import Incident
 from .job import Job
-from .kernels import Profile
 from .memory import MemoryReading, Oom
 from .place import Place, Source
 from .requests import Requests
@@ -49,8 +47,6 @@ class Run:
     ranks_by_source: dict[int, set[int]] = field(default_factory=dict[int, set[int]])  # those that each log shows
     steps: dict[int, StepLog] = field(default_factory=dict[int, StepLog])  # by source
     job: Job | None = None
-    censuses: list[Census] = field(default_factory=list[Census])  # who held the memory, oldest first
-    profiles: list[Profile] = field(default_factory=list[Profile])  # of kernels, oldest first
     requests: Requests = field(default_factory=Requests)  # what the job was asked, and what it answered
 
     settings: list[tuple[str, str]] = field(default_factory=list[tuple[str, str]])  # variables that the log shows set

@@ -1,8 +1,10 @@
 """Where one process of a live job stood when it was asked."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from .incidents import Frame
+from .requests import Answer
 
 
 class Thread(NamedTuple):
@@ -30,10 +32,11 @@ class GroupProgress(NamedTuple):
     pending: tuple[Collective, ...] | None  # those that have not finished, oldest first; None where that is unknown
 
 
-class ProcessStacks(NamedTuple):
-    time: float
+@dataclass(slots=True)
+class ProcessStacks(Answer):
+    subject = "stacks"
+
     line: int  # the log's last line then
-    rank: int | None
     threads: tuple[Thread, ...]
     groups: tuple[GroupProgress, ...] = ()
     test: str | None = None  # the one that it is running

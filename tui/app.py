@@ -18,7 +18,7 @@ from ..model.text import printable
 from ..runner.errors import InputError
 from ..runner.logs.monitor import Monitor
 from ..runner.store.requests import ask
-from ..views.panes import PANES
+from ..views.panes import QUESTIONS
 from ..views.sheet.cells import View, ViewOptions
 from . import handoff
 from .dashboard import Dashboard
@@ -69,9 +69,8 @@ class Inductop(ThemedApp[None]):
         self.job_can_answer = self.job_control.has_live_job
         self._alarms: set[str] = set()
         self._pager: LogScreen | None = None
-        for number, pane in enumerate(PANES):
-            if question := pane.question:
-                self.bind(question.key, f"ask({number})", description=question.word)
+        for number, question in enumerate(QUESTIONS):
+            self.bind(question.key, f"ask({number})", description=question.subject)
 
     @property
     def rank(self) -> int | None:
@@ -87,9 +86,8 @@ class Inductop(ThemedApp[None]):
         )
         yield SystemCommand("Diff", "Compare with another log or saved run", self.action_diff)
         yield SystemCommand("Help", "Every key, and how to read the panes", self.action_help)
-        for number, pane in enumerate(PANES):
-            if pane.question:
-                yield SystemCommand(pane.title, pane.question.meaning, partial(self.action_ask, number))
+        for number, question in enumerate(QUESTIONS):
+            yield SystemCommand(question.subject.capitalize(), question.meaning, partial(self.action_ask, number))
         if self.job_control.has_live_job:
             yield SystemCommand("Answer the job", "Type a line into its terminal", self.action_answer_job)
             yield SystemCommand("Stop the job", "With every process that it started", self.action_stop_job)
@@ -253,21 +251,21 @@ class Inductop(ThemedApp[None]):
         await (self.pop_screen() if isinstance(top, Detail) and view in top.views.values() else self.open_view(view))
 
     async def action_ask(self, number: int) -> None:
-        """Put a pane's question to a live job, and show the pane. A run that has ended shows what was saved."""
-        pane, saved = PANES[number], self.monitor.saved
+        """Put a question to a live job, and show the answer. A run that has ended shows what was saved."""
+        question, saved = QUESTIONS[number], self.monitor.saved
         if saved is None:
             self.tell("Only a launched job can be asked that: start it with inductop run -- CMD")
             return
-        if pane.question and self.job_control.has_live_job:
+        if self.job_control.has_live_job:
             try:
-                await asyncio.to_thread(ask, saved, pane.question.subject)
+                await asyncio.to_thread(ask, saved, question.subject)
             except InputError as error:
                 self.tell(str(error))
         top = self.screen
-        if isinstance(top, Dashboard) and pane.name in top.views:
-            await top.action_pane(pane.name)
-        elif not (isinstance(top, Detail) and pane.view in top.views.values()):
-            await self.open_view(pane.view)
+        if isinstance(top, Dashboard) and question.pane:
+            await top.action_pane(question.pane)
+        elif not (isinstance(top, Detail) and question.view in top.views.values()):
+            await self.open_view(question.view)
 
     def action_diff(self) -> None:
         from .comparison import compare_with_choice

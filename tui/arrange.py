@@ -92,7 +92,7 @@ def _wish(band: Band, width: int) -> int:
 
 
 def _is_minor(band: Band) -> bool:
-    return all(need.pane.optional and not (need.has_graph or need.pane.question) for need in band)
+    return all(need.pane.minor for need in band)
 
 
 def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:

@@ -62,6 +62,8 @@ class Banner(Painted):
         def add(cell: Cell, most: int) -> None:
             lines.extend([indent, *line] for line in hanging(cell, most, width - len(indent.text)))
 
+        if head.best_fix:
+            add(Span(head.best_fix), height)
         if head.facts:
             add(Span(head.facts_line, "dim"), height)
         if head.advice:

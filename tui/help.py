@@ -5,7 +5,7 @@ from operator import attrgetter
 
 from ..analysis.units import listed
 from ..model.run import Run
-from ..views.panes import ON_DASHBOARD, PANES
+from ..views.panes import ON_DASHBOARD, QUESTIONS
 from ..views.sheet.cells import Row, Sheet, Span, ViewOptions
 
 _MEANING_WIDTH = 59  # so that it fits 80 columns
@@ -31,7 +31,7 @@ _SECTIONS = {
         "q ctrl-k": "quit; stop a launched job, and again to kill it (both ask first)",
         "A": "answer a job that asks: input(), a debugger, a login",
     },
-    "Ask a launched job": {pane.question.key: pane.question.meaning for pane in PANES if pane.question},
+    "Ask a launched job": {question.key: question.meaning for question in QUESTIONS},
     "In the log": {
         "/ n N": "search; next and previous match",
         "& : w F": "filter; go to line; wrap; follow",

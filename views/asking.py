@@ -1,10 +1,9 @@
-"""What the sheets of holders and of kernels say of a request to the job: its age, or why it has no answer."""
-
-from collections.abc import Iterable
+"""What a sheet says of a request to the job: its age, or why it has no answer."""
 
 from ..analysis.units import duration, joined, on_ranks
 from ..model.holders import Census
 from ..model.kernels import Profile
+from ..model.requests import Answer
 from ..model.run import Run
 from .phrases import nothing
 from .sheet.cells import Sheet, Span, ViewOptions
@@ -12,12 +11,13 @@ from .sheet.cells import Sheet, Span, ViewOptions
 PATIENCE_S = 12.0
 
 
-def unanswered(run: Run, options: ViewOptions, subject: str, answers: Iterable[Census | Profile]) -> list[Span]:
+def unanswered(run: Run, options: ViewOptions, kind: type[Answer], if_nobody_answers: str) -> list[Span]:
     """A line for each reason why a process did not answer the last request."""
-    asked = [request for request in run.requests.about(subject) if not request.volunteered]
+    asked = [request for request in run.requests.about(kind.subject) if not request.volunteered]
     if not asked:
         return []
     request, processes = asked[-1], run.requests.processes
+    answers = run.requests.answers(kind)
     answered = {each.process for each in answers if each.request == request.id or each.time >= request.time}
     silent = [process.id for process in run.requests.unanswered(request) if process.id not in answered]
     is_recent = options.now is not None and options.now < request.time + PATIENCE_S
@@ -33,7 +33,7 @@ def unanswered(run: Run, options: ViewOptions, subject: str, answers: Iterable[C
         if not (answered and is_launcher_or_child):
             ranks_by_reason.setdefault(reason, []).append(rank)
     if not answered and not ranks_by_reason:
-        return [Span("no tensor was found" if subject == "memory" else "the job has not imported torch", "warn")]
+        return [Span(if_nobody_answers, "warn")]
     return [Span(joined(on_ranks(ranks), reason), "warn") for reason, ranks in ranks_by_reason.items()]
 
 
@@ -41,7 +41,7 @@ def _can_ask(run: Run) -> bool:
     return run.job is not None and run.job.ending is None and run.job.probe != "off"
 
 
-def age(answer: Census | Profile, run: Run, options: ViewOptions) -> str | None:
+def age(answer: Answer, run: Run, options: ViewOptions) -> str | None:
     """Only while a newer one can be had."""
     return f"{duration(options.now - answer.time)} ago" if options.now and _can_ask(run) else None
 

@@ -35,7 +35,7 @@ _SMALLEST_SHOWN = 0.002  # of the total
 
 
 def holders_pane(run: Run, options: ViewOptions) -> Sheet:
-    notes = unanswered(run, options, "memory", run.censuses)
+    notes = unanswered(run, options, Census, "no tensor was found")
     censuses = [each for each in latest_censuses(run) if options.rank in (None, each.rank)]
     if not censuses:
         return no_answer(TITLE, run, notes, "m asks the job")

@@ -34,7 +34,7 @@ _MOST_RANKS_ON_TOP = 8
 
 
 def kernels_pane(run: Run, options: ViewOptions) -> Sheet:
-    notes = unanswered(run, options, "kernels", run.profiles)
+    notes = unanswered(run, options, Profile, "the job has not imported torch")
     profiles = [each for each in latest_profiles(run) if options.rank in (None, each.rank)]
     if not profiles:
         return no_answer(TITLE, run, notes, "p profiles the next second")

@@ -15,7 +15,6 @@ class Fix(NamedTuple):
     share: float | None = None  # of the steady running time that it would save; None if unmeasured, or paid once
     seconds: float | None = None  # lost so far
     wrong_result: bool = False  # it may spoil the job's result or end the job, which outranks any speed-up
-    evidence: str | None = None  # the name of the pane that shows the evidence
     place: Place | None = None  # the log line that shows it
 
     @property

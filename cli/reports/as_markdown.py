@@ -19,7 +19,12 @@ _ROOMIER = 4  # a page holds more rows than a screen
 
 def report_markdown(run: Run, title: str, options: ViewOptions) -> str:
     head = headline(run, options)
-    facts = [*head.facts, *head.warnings, joined(title, counted(run.lines, "line"), head.setting)]
+    facts = [
+        *filter(None, [head.best_fix]),
+        *head.facts,
+        *head.warnings,
+        joined(title, counted(run.lines, "line"), head.setting),
+    ]
     blocks = [f"## {head.label.text}", _code(head.text), "\n".join(f"- {_code(fact)}" for fact in facts)]
     if head.advice:
         blocks.append(f"**Next:** {_code(head.advice)}")

@@ -47,6 +47,8 @@ def _tidied(line: Spans) -> Spans:
 def _report_lines(run: Run, title: str, options: ViewOptions, width: int) -> Iterator[Spans]:
     head = headline(run, options)
     yield from wrap([head.label, Span(f"  {head.text}", "strong")], width)
+    if head.best_fix:
+        yield from wrap(f"  {head.best_fix}", width)
     if head.facts:
         yield from wrap(f"  {head.facts_line}", width)
     if head.advice:
@@ -54,10 +56,10 @@ def _report_lines(run: Run, title: str, options: ViewOptions, width: int) -> Ite
     for warning in head.warnings:
         yield from wrap(Span(f"  ? {warning}", "warn"), width)
     yield from wrap(Span("  " + joined(title, counted(run.lines, "line"), head.setting), "dim"), width)
-    for sheet, most, afterword in report_sections(run, options):
+    for sheet, most, closing_line in report_sections(run, options):
         yield from sheet_lines(sheet, most, width)
-        if afterword:
-            yield from wrap(Span(f"  {afterword}", "dim"), width)
+        if closing_line:
+            yield from wrap(Span(f"  {closing_line}", "dim"), width)
     if commands := rerun_commands(run, options):
         yield [
             Span("Rerun", "strong"),

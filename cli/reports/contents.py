@@ -15,7 +15,7 @@ _MOST_RERUNS = 3
 class Section(NamedTuple):
     sheet: Sheet
     rows: int  # how many to show
-    afterword: str | None = None
+    closing_line: str | None = None
 
 
 def report_sections(run: Run, options: ViewOptions) -> Iterator[Section]:
@@ -24,7 +24,7 @@ def report_sections(run: Run, options: ViewOptions) -> Iterator[Section]:
         if sheet.empty and pane.optional:
             continue
         if not options.everything:
-            yield Section(sheet, pane.report_rows, pane.afterword(run) if pane.afterword else None)
+            yield Section(sheet, pane.report_rows, pane.closing_line(run) if pane.closing_line else None)
             continue
         yield Section(sheet, len(sheet.rows))
         appendix = guarded(pane.appendix, run, options) if pane.appendix else None

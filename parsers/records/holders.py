@@ -1,8 +1,6 @@
 """Who held the memory."""
 
-from bisect import insort
 from collections.abc import Mapping
-from operator import attrgetter
 
 from ...model.holders import ROLES, Census, Holder, Role, SourceLine, TensorGroup
 from ...model.text import printable
@@ -29,7 +27,7 @@ class HoldersReader(Reader):
             whole(record.get("requested")),
             printable(record.get("during", "")),
         )
-        insort(self.run.censuses, census, key=attrgetter("time", "process"))
+        self.recording.add_answer(census)
 
 
 def _role(name: str) -> Role:

@@ -1,8 +1,6 @@
 """Profiles of kernels."""
 
-from bisect import insort
 from collections.abc import Mapping
-from operator import attrgetter
 from typing import Any
 
 from ...model.kernels import KernelSource, KernelTime, Profile
@@ -26,7 +24,7 @@ class KernelsReader(Reader):
             [_kernel(*fields) for fields in record["kernels"]],
             int(record.get("graph_launches", 0)),
         )
-        insort(self.run.profiles, profile, key=attrgetter("time", "process"))
+        self.recording.add_answer(profile)
 
 
 def _kernel(name: str, calls: int, nanoseconds: int, source: Any, *_: Any) -> KernelTime:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...model.job import Job, Mark
 from ...model.place import Place
-from ...model.requests import Process, ProcessId, Request
+from ...model.requests import Answer, Process, ProcessId, Request
 from ...model.run import Run
 from ...model.text import printable
 
@@ -40,6 +40,9 @@ class Recording:
 
     def request(self, request_id: Any) -> Request:
         return self.run.requests.by_id.setdefault(str(request_id), Request(str(request_id)))
+
+    def add_answer(self, answer: Answer) -> None:
+        self.request(answer.request).answers.append(answer)
 
 
 class Reader:

@@ -20,21 +20,24 @@ class StacksReader(Reader):
         return {"stacks": self._stacks, "resumed": self._resumed}
 
     def _stacks(self, record: Record, host: str) -> None:
-        process, answers = self.recording.process(record, host), self.run.requests.stacks
+        process = self.recording.process(record, host)
         if "same_as" in record:
-            threads = answers[record["same_as"]][process.id].threads
+            threads = self.run.requests.by_id[record["same_as"]].by_process(ProcessStacks)[process.id].threads
         else:
             threads = tuple(map(self._thread, record["threads"]))
-        place, groups = self.recording.place(record), tuple(map(_group, record["groups"]))
-        answers.setdefault(str(record["request"]), {})[process.id] = ProcessStacks(
+        place = self.recording.place(record)
+        stacks = ProcessStacks(
+            str(record["request"]),
+            process.id,
+            place.rank,
             float(record["time"]),
             place.line,
-            place.rank,
             threads,
-            groups,
+            tuple(map(_group, record["groups"])),
             text(record["test"]),
             whole(record["worker"]),
         )
+        self.recording.add_answer(stacks)
 
     def _resumed(self, record: Record, host: str) -> None:
         self.recording.process(record, host).resumed = float(record["time"])

@@ -23,8 +23,8 @@ def test_ranks_that_print_nothing_are_listed_as_waiting():
             frames += (Frame("/env/site-packages/torch/distributed/distributed_c10d.py", 1, "all_reduce"),)
             pending = (Collective(6, "all_reduce", "4", 40),)
         group = GroupProgress("0", "gloo", None, (range(3),), entered, 40, pending)
-        stacks = ProcessStacks(100, 1, rank, (Thread("MainThread", True, frames),), (group,))
-        run.requests.stacks.setdefault("1", {})[key] = stacks
+        stacks = ProcessStacks("1", key, rank, 100, 1, (Thread("MainThread", True, frames),), (group,))
+        request.answers.append(stacks)
     states = [(state.rank, state.state) for state in rank_states(run, judge(run))]
     assert states == [(1, "never arrived"), (0, "waited"), (2, "waited")]
 

@@ -7,7 +7,7 @@ from steps_kit import loop
 from inductop.analysis.diff import diff
 from inductop.model.job import Ending, Job, Mark
 from inductop.model.kernels import KernelTime, Profile
-from inductop.model.requests import ProcessId
+from inductop.model.requests import ProcessId, Request
 
 SMALL, LARGE = config(32, 32, 32, 3), config(64, 64, 32, 3)
 
@@ -148,7 +148,8 @@ def test_the_loss_is_listed_at_the_same_step_and_fails_nothing():
 def profiled(seconds, *kernels):
     run = read("hello\n")
     busy = sum(kernel.seconds for kernel in kernels)
-    run.profiles.append(Profile("1", ProcessId("host", 7), None, 0, "cuda:0", seconds, busy, list(kernels)))
+    profile = Profile("1", ProcessId("host", 7), None, 0, "cuda:0", seconds, busy, list(kernels))
+    run.requests.by_id["1"] = Request("1", "kernels", answers=[profile])
     return run
 
 

@@ -28,8 +28,8 @@ def asked(*ranks, time=100):
             line, inside, *groups = standing
             frames = (Frame("/job/train.py", line, "step"), *([Frame(C10D, 1, inside)] if inside else []))
             request.replies[key] = Reply(time)
-            stacks = ProcessStacks(time, 1, rank, (Thread("MainThread", True, frames),), tuple(groups))
-            run.requests.stacks.setdefault("1", {})[key] = stacks
+            stacks = ProcessStacks("1", key, rank, time, 1, (Thread("MainThread", True, frames),), tuple(groups))
+            request.answers.append(stacks)
     return run
 
 

@@ -6,6 +6,7 @@ from inside_kit import ANSWERS, fed, text_of
 from job_kit import reopen
 
 from inductop.analysis.holders import census_at, explain, latest_censuses, rises
+from inductop.model.holders import Census
 from inductop.runner.store.leaks import LeakWatch
 from inductop.runner.store.saved import SavedRun
 from inductop.views.headline import headline
@@ -40,7 +41,7 @@ def test_an_oom_in_the_backward_pass_points_at_the_logits():
 @pytest.mark.parametrize("field", ["requested", "allocated"])
 def test_the_census_of_another_oom_explains_nothing(field):
     run = recorded("oom-logits")
-    assert census_at(run.ooms[0], run) is run.censuses[0]
+    assert census_at(run.ooms[0], run) is run.requests.answers(Census)[0]
     setattr(run.ooms[0], field, GIB)
     assert census_at(run.ooms[0], run) is None
 
@@ -81,7 +82,7 @@ def test_the_recorder_asks_once_memory_grows_and_ever_more_rarely(tmp_path, samp
 )
 def test_what_counts_as_growing(looks, grows):
     run = fed(*(census(size=gib * GIB, tensors=count, time=time) for time, (gib, count) in enumerate(looks)))
-    assert bool(rises(run.censuses[-1], run)) == grows
+    assert bool(rises(run.requests.answers(Census)[-1], run)) == grows
 
 
 @pytest.mark.parametrize(
@@ -98,7 +99,7 @@ def test_what_counts_as_growing(looks, grows):
 )
 def test_advice_follows_from_the_split(record, words):
     run = fed(record)
-    assert words in explain(run.censuses[0], run).advice
+    assert words in explain(run.requests.answers(Census)[0], run).advice
 
 
 def test_the_fullest_rank_is_shown_and_the_others_open():

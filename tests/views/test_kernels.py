@@ -4,6 +4,7 @@ import pytest
 from inside_kit import ANSWERS, fed, text_of
 
 from inductop.analysis.kernels import findings, kind_of, latest_profiles, short_name
+from inductop.model.kernels import Profile
 from inductop.model.run import Run
 from inductop.views.as_data.kernels import kernels_data
 from inductop.views.kernels import kernels_pane
@@ -46,7 +47,7 @@ def test_kinds(name, kind):
 
 
 def test_torchs_general_kernels_are_named_after_their_operation():
-    names = [short_name(kernel.name) for kernel in recorded("eager").profiles[0].kernels]
+    names = [short_name(kernel.name) for kernel in recorded("eager").requests.answers(Profile)[0].kernels]
     assert {"CUDAFunctor_add (vectorized_elementwise)", "sum_functor (reduce)", "Memset (Device)"} <= set(names)
     assert not any("::" in name or "void" in name for name in names)
 
@@ -74,14 +75,14 @@ def test_the_pane_lists_the_longest_first_and_an_inductor_kernel_opens_at_its_so
 )
 def test_what_follows(record, words):
     run = fed(record)
-    assert words in findings(run.profiles[0], run)[0].advice
+    assert words in findings(run.requests.answers(Profile)[0], run)[0].advice
 
 
 def test_tuned_matmuls_that_are_a_small_share_are_pointed_out_only_if_something_was_tuned():
     run = fed(profile(990, gemm=99, triton_poi_0=891))
-    assert findings(run.profiles[0], run) == []
+    assert findings(run.requests.answers(Profile)[0], run) == []
     run.tables.append(object())
-    assert "only 10% of GPU time" in findings(run.profiles[0], run)[0].fact
+    assert "only 10% of GPU time" in findings(run.requests.answers(Profile)[0], run)[0].fact
 
 
 def test_each_rank_answers_or_says_why_not_and_the_launcher_is_left_out():

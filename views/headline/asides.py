@@ -8,11 +8,19 @@ from ...analysis.units import counted, duration, joined, size
 from ...model.job import Job
 from ...model.run import Run
 from ..cards import card_state, throttle_warnings
+from ..fixes import in_one_line, ranked_fixes
 from ..health import costliest_in_words
 from ..sheet.cells import ViewOptions
 from .outcome import how_it_ended
 from .tests import test_counts
 from .words import Headline
+
+
+def best_fix(run: Run, options: ViewOptions) -> str | None:
+    fixes = ranked_fixes(run, options)
+    if not fixes:
+        return None
+    return joined(in_one_line(fixes[0]), counted(len(fixes) - 1, "more fix", "more fixes") if fixes[1:] else None)
 
 
 def further_facts(run: Run, options: ViewOptions, head: Headline, *, running: bool) -> list[str]:

@@ -15,6 +15,7 @@ class Headline:
     advice: str | None = None
     warnings: list[str] = field(default_factory=list[str])
     alarms: set[str] = field(default_factory=set[str])  # a name for each warning that rings the bell as it appears
+    best_fix: str | None = None  # the second line
     running: bool = False
     setting: str = ""  # the GPU and versions, where known
 

@@ -79,6 +79,7 @@ class Row:
     edit: tuple[str, int] | None = None  # the path and line that `e` opens
     problem: bool = False  # a failure: focus starts here
     rank: int | None = None  # the rank that the row stands for, in the ranks view
+    indent: int | None = None  # of its wrapped lines; by default they hang under the first one's text
 
 
 Key = TypeVar("Key")

@@ -63,13 +63,15 @@ def clip(line: Spans, width: int) -> Spans:
     return clipped
 
 
-def wrap(cell: Cell, width: int) -> list[Spans]:
-    """Later lines hang under the first one's text."""
+def wrap(cell: Cell, width: int, hang: int | None = None) -> list[Spans]:
+    """Later lines are indented by `hang`, or else stand under the first one's text."""
     line = spans(cell, width)
     if width_of(line) <= width or width < 12:
         return [clip(line, width)]
     text = "".join(span.text for span in line)
-    indent = " " * min(len(text) - len(text.lstrip(" ✗✓?·")), width // 3)
+    if hang is None:
+        hang = len(text) - len(text.lstrip(" ✗✓?·"))
+    indent = " " * min(hang, width // 3)
     # textwrap counts characters, so each wide one is followed by a filler for its second cell.
     filled = text if text.isascii() else "".join(each + _FILLER if cell_len(each) == 2 else each for each in text)
     room = width - 1 if _FILLER in filled else width  # a long word may be cut between the two
@@ -131,7 +133,7 @@ class Grid:
 
     def lines(self, row: Row, graph_growth: int = 0, room: int = 1000) -> list[Spans]:
         """`room` is the lines that the whole row can have."""
-        lines = [self._join(row.cells)] if len(row.cells) > 1 else self._across(row.cells[0])
+        lines = [self._join(row.cells)] if len(row.cells) > 1 else self._across(row.cells[0], row)
         for position, cell in enumerate(row.under, 1):
             if isinstance(cell, Graph):
                 after = len(row.under) - position
@@ -144,22 +146,22 @@ class Grid:
                 )
                 lines += (clip(spans(line), self._width) for line in graph)
             else:
-                lines += self._across(cell)
+                lines += self._across(cell, row)
         return lines
 
     def height(self, row: Row) -> int:
-        first = 1 if len(row.cells) > 1 else self._height_across(row.cells[0])
-        return first + sum(map(self._height_across, row.under))
+        first = 1 if len(row.cells) > 1 else self._height_across(row.cells[0], row)
+        return first + sum(self._height_across(cell, row) for cell in row.under)
 
-    def _height_across(self, cell: Cell | Graph) -> int:
+    def _height_across(self, cell: Cell | Graph, row: Row) -> int:
         if isinstance(cell, Graph):
             return cell.height
-        return len(self._across(cell)) if self._wraps and not callable(cell) else 1
+        return len(self._across(cell, row)) if self._wraps and not callable(cell) else 1
 
-    def _across(self, cell: Cell) -> list[Spans]:
+    def _across(self, cell: Cell, row: Row) -> list[Spans]:
         """A drawing is never wrapped."""
         return (
-            wrap(cell, self._width)
+            wrap(cell, self._width, row.indent)
             if self._wraps and not callable(cell)
             else [clip(spans(cell, self._width), self._width)]
         )

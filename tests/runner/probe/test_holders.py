@@ -9,6 +9,7 @@ from inside_kit import staged
 from job_kit import INDUCTOP, isolate, launch, reopen, script, until
 
 from inductop.analysis.holders import explain, explain_oom, rises
+from inductop.model.holders import Census
 from inductop.runner.probe.inductop_probe.watchers import holders_allocator
 from inductop.runner.store.requests import ask
 
@@ -194,8 +195,8 @@ def census_of(stage, scene, seconds=0):
     with stage.scene(scene):
         request = stage.ask("memory", seconds=seconds)
     assert stage.refusals(request) == []
-    assert stage.run.censuses[-1].request == request.id
-    return stage.run.censuses[-1]
+    assert stage.run.requests.answers(Census)[-1].request == request.id
+    return stage.run.requests.answers(Census)[-1]
 
 
 def holders_by_length(census):
@@ -257,7 +258,7 @@ def test_asking_200_times_beside_threads_that_build_tuples_goes_unnoticed(stage)
         asked = [ask(stage.saved, "memory", seconds=0) for _ in range(200)]
         assert [reason for each in asked for reason in stage.refusals(stage.until_answered(each))] == []
     assert stage.result == "[]"
-    found = [census.total for census in stage.run.censuses if census.request in asked]
+    found = [census.total for census in stage.run.requests.answers(Census) if census.request in asked]
     assert len(found) == 200
     assert max(found) >= 40 * 8 * 8 * 4
 

@@ -9,6 +9,8 @@ from job_kit import FROZEN, detach, isolate, last, launch, reopen, until, until_
 from json_kit import report_object
 
 from inductop.analysis.verdict import judge
+from inductop.model.holders import Census
+from inductop.model.kernels import Profile
 from inductop.model.run import Run
 from inductop.runner.demo import RECORDING
 from inductop.runner.demo.replay import replaying
@@ -131,7 +133,13 @@ def test_a_run_followed_live_ends_as_it_reopens():
         until(lambda: monitor.ended)
         live, reopened = monitor.run, reopen(saved)
         assert saved.log_path.read_bytes() == SavedRun(RECORDING).log_path.read_bytes()
-    assert live.tables and live.resource_errors and live.profiles and live.censuses and live.suites
+    assert (
+        live.tables
+        and live.resource_errors
+        and live.requests.answers(Profile)
+        and live.requests.answers(Census)
+        and live.suites
+    )
     assert (live.tables, live.tunings, live.job) == (reopened.tables, reopened.tunings, reopened.job)
     assert not saved.folder.exists()
 

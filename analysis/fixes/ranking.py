@@ -1,0 +1,22 @@
+"""Every source of fixes, and the order of the list."""
+
+from collections.abc import Callable, Iterable
+
+from ...model.run import Run
+from .fix import Fix
+
+FINDERS: list[Callable[[Run], Iterable[Fix]]] = []
+
+
+def find_fixes(run: Run) -> list[Fix]:
+    return [fix for find in FINDERS for fix in find(run)]
+
+
+def best_first(fixes: Iterable[Fix], seconds_left: float | None) -> list[Fix]:
+    """A wrong result comes before any speed-up. The rest go by what they cost the whole run, the unmeasured last."""
+
+    def worth(fix: Fix) -> tuple[bool, float, float]:
+        still_to_lose = (fix.share or 0) * (seconds_left or 0)
+        return fix.wrong_result, (fix.seconds or 0) + still_to_lose, fix.share or 0
+
+    return sorted(fixes, key=worth, reverse=True)
