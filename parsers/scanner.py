@@ -76,7 +76,7 @@ class Scanner:
             line = Line(buffer, len(previous), len(buffer), self.source.lines + 1, text, stream)
             if line.number <= self._fates.watch_until and "%|" in text:
                 self._read_bar(text)
-            self.holds_message = not self._peek(line) and self.may_matter(unfinished)
+            self.holds_message = not self._peek(line) and self._may_matter(unfinished)
 
     def finish(self) -> None:
         self._peek(None)
@@ -117,7 +117,7 @@ class Scanner:
         """An unfinished line counts too, so its stream is told from the text before the bar, which cannot change."""
         self._fates.read_bar(self._context.streams.of(text[: text.index("%|")]), text)
 
-    def may_matter(self, unread: bytes) -> bool:
+    def _may_matter(self, unread: bytes) -> bool:
         """Whether any parser might want one of these lines."""
         context = self._context
         if context.blocks or context.watches or self._fates.watch_until > self.source.lines:

@@ -4,27 +4,26 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...model.run import Run
 from ..errors import InputError
 from ..store.old_logs import log_to_show
 from ..store.saved import SavedRun, find_saved
+from .backlog import Backlog
 from .fair_lock import FairLock
 from .feed import Feed
 from .inputs import Inputs
 from .notices import MAX_NOTICES, Notices
 from .pipe_feed import PipeFeed
 from .poll_schedule import PollSchedule
-from .progress import Progress
-from .reading import Reading
-from .readings import Readings
+from .readers import Readers
+from .run_reader import RunReader
 from .text import LogText
 
 _SLICE_S = 0.05  # of parsing, between looks at the files
 _SKIPPED_EVERY_S = 1.0
-_RECORDS_EVERY_S = 0.5  # while the job prints nothing; each of its samples would cost a redraw
 
 
 class Monitor:
@@ -46,16 +45,15 @@ class Monitor:
         self._inputs = Inputs(paths, follow=follow, wake=self._schedule.wake)
         self.title = self.saved.id if self.saved else _title(targets, self._inputs.feeds)
         named = [feed for feed in self._inputs.feeds if feed.named]
-        self._readings = Readings(self.lock, self.saved, named, self.notices)
+        self._readers = Readers(self.lock, self.saved, named, self.notices)
         self._due: dict[Feed, None] = {}  # the logs that may have bytes to parse, in order
         self._troubles: dict[Feed, str] = {}
         self._job_over = False
-        self._records_polled_at = (-1, 0)  # bytes parsed, and the time in steps of _RECORDS_EVERY_S
         self._skipped_due = 0.0
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
-        self._progress = Progress()
-        self._update_progress(self._inputs.feeds)
+        self._backlog = Backlog()
+        self._update_backlog(self._inputs.feeds)
 
     def __enter__(self) -> "Monitor":
         return self
@@ -65,20 +63,20 @@ class Monitor:
 
     @property
     def run(self) -> Run:
-        return self._readings.shown.run
+        return self._readers.shown.run
 
     @property
     def previous(self) -> Run | None:
         """What the same logs held before this run began."""
-        return self._readings.previous
+        return self._readers.previous
 
     @property
     def logs(self) -> list[LogText]:
-        return self._readings.shown.logs
+        return self._readers.shown.logs
 
     @property
     def progress(self) -> float | None:
-        return self._progress.share
+        return self._backlog.share
 
     @property
     def waiting(self) -> list[str]:
@@ -90,29 +88,29 @@ class Monitor:
         return [feed for feed in self._inputs.feeds if isinstance(feed, PipeFeed)]
 
     @property
-    def _reading(self) -> Reading:
-        return self._readings.current
+    def _reader(self) -> RunReader:
+        return self._readers.current
 
     def read_all(self) -> Run:
         """Read what the files hold now, and pipes until they close."""
         self._poll_all()
         pipes = [feed for feed in self._inputs.feeds if feed.is_stream]
         self._parse(math.inf)
-        while pipes := [pipe for pipe in pipes if not self._reading.is_finished(pipe)]:
+        while pipes := [pipe for pipe in pipes if not self._reader.is_finished(pipe)]:
             self._schedule.wait_until_woken()
             self._queue(pipes)
             self._parse(math.inf)
         self._follow_records()
         self._parse(math.inf)
-        self._readings.show_current()
+        self._readers.show_current()
         if not self.run.sources:
-            self._reading.add_empty([feed for feed in self._inputs.feeds if not (feed.skipped or feed.trouble)])
+            self._reader.add_empty([feed for feed in self._inputs.feeds if not (feed.skipped or feed.trouble)])
         for feed in self._inputs.feeds:
-            self._reading.finish(feed)
-        self._reading.poll_records()
+            self._reader.finish(feed)
+        self._reader.poll_records()
         self._publish()
         self.ended = True
-        self._progress.reset()
+        self._backlog.reset()
         for feed, trouble in self._troubles.items():
             if feed.named and not feed.content.size:
                 raise InputError(trouble)
@@ -127,41 +125,34 @@ class Monitor:
 
     def close(self) -> None:
         self._closing.set()
-        self._schedule.interrupt()
+        self._schedule.wake()
         if self._thread:
             self._thread.join(0.5)  # a dead file server must not keep the user from quitting
         if not (self._thread and self._thread.is_alive()):
             self._inputs.close()
 
     def _keep_up(self, on_change: Callable[[], None]) -> None:
-        records = os.path.realpath(self.saved.folder) if self.saved else None
         try:
             while not self._closing.is_set():
                 before = self._public_state()
                 self._step()
-                shown = self._readings.shown
-                if shown.changed or self._public_state() != before:
+                shown = self._readers.shown
+                changed = shown.changed or self._public_state() != before
+                if changed:
                     shown.changed = False
                     on_change()
                 if self.ended and (self._job_over or all(feed.is_stream for feed in self._inputs.feeds)):
                     break
                 if not self._due:
-                    self._schedule.wait(self._inputs, records, self._has_news)
+                    # No event tells of a launched job's records, so they are always polled often.
+                    self._schedule.wait(self._inputs, is_active=changed or self.saved is not None)
         except Exception as error:  # the screen keeps what it has
             self.notices.add_once(f"Following stopped on a fault in inductop: {error!r}")
             self.partial = True
-            self._progress.reset()
+            self._backlog.reset()
             on_change()
         finally:
             self._schedule.close()
-
-    def _has_news(self, polled: Iterable[Feed]) -> bool:
-        """Whether there is anything to read but ordinary lines and samples."""
-        records = self._reading.records
-        if records and records.has_news():
-            self._records_polled_at = (-1, 0)
-            return True
-        return any(map(self._reading.has_news, polled))
 
     def _public_state(self) -> object:
         return self.progress, self.ended, self.partial, len(self.notices), self.waiting
@@ -172,22 +163,22 @@ class Monitor:
         if not self._due:
             self._follow_records()
         if not self._due:
-            self._readings.finish_quiet_logs()
-            self._readings.show_current()
-            all_finished = not self._inputs.may_grow and all(map(self._reading.is_finished, self._inputs.feeds))
+            self._readers.finish_quiet_logs()
+            self._readers.show_current()
+            all_finished = not self._inputs.may_grow and all(map(self._reader.is_finished, self._inputs.feeds))
             self.ended = self._job_over or all_finished
-        self._update_progress(list(self._due))
+        self._update_backlog(list(self._due))
         self._publish()
 
     def _parse(self, deadline: float) -> None:
         while self._due and time.monotonic() < deadline:
             feed = next(iter(self._due))
-            if self._reading.advance(feed):
+            if self._reader.advance(feed):
                 continue
             del self._due[feed]
-            if feed.ended and not self._reading.unparsed(feed):
-                self._reading.finish(feed)
-            if trouble := self._reading.trouble(feed):
+            if feed.ended and not self._reader.unparsed(feed):
+                self._reader.finish(feed)
+            if trouble := self._reader.trouble(feed):
                 self._troubles[feed] = trouble
             else:
                 self._troubles.pop(feed, None)
@@ -198,17 +189,13 @@ class Monitor:
 
     def _follow_records(self) -> None:
         """A launched job's records go with the log so far. Once they say that it is over, the log has an end."""
-        records = self._reading.records
+        records = self._reader.records
         if records is None:
             return
-        moment = self._reading.parsed, int(time.monotonic() / _RECORDS_EVERY_S)
         if self._job_over:
             for feed in self._inputs.feeds:
-                self._reading.finish(feed)
-        elif self._follow and moment == self._records_polled_at:
-            return
-        self._records_polled_at = moment
-        self._reading.poll_records()
+                self._reader.finish(feed)
+        self._reader.poll_records()
         if records.ended and not self._job_over:
             self._job_over = True
             self._poll_all()
@@ -220,23 +207,23 @@ class Monitor:
         self._queue(self._inputs.feeds + changed)
 
     def _queue(self, polled: list[Feed]) -> None:
-        if self._readings.start_over_if_outdated(polled):
+        if self._readers.start_over_if_outdated(polled):
             self._due = dict.fromkeys(self._inputs.feeds)
             self._troubles.clear()
-            self._progress.reset()
+            self._backlog.reset()
         self._due.update(dict.fromkeys(feed for feed in polled if not feed.superseded))
 
-    def _update_progress(self, due: list[Feed]) -> None:
-        self._progress.update(self._reading.parsed, left=sum(map(self._reading.unparsed, due)))
+    def _update_backlog(self, due: list[Feed]) -> None:
+        self._backlog.update(self._reader.parsed, left=sum(map(self._reader.unparsed, due)))
 
     def _publish_skipped(self) -> None:
         if self._thread and time.monotonic() < self._skipped_due:
             return
         self._skipped_due = time.monotonic() + _SKIPPED_EVERY_S
-        self._readings.shown.note_skipped(self._inputs.skipped())
+        self._readers.shown.note_skipped(self._inputs.skipped())
 
     def _losses(self) -> list[str]:
-        return [*self._troubles.values(), *self._reading.gaps, *sorted(self._inputs.left_out.values())]
+        return [*self._troubles.values(), *self._reader.gaps, *sorted(self._inputs.left_out.values())]
 
     def _publish(self) -> None:
         """Say what was left out, and once the backlog is read, draw the conclusions that need the whole Run."""
@@ -246,7 +233,7 @@ class Monitor:
         for loss in losses[:MAX_NOTICES]:
             self.notices.add_once(loss)
         self.partial = bool(losses)
-        shown = self._readings.shown
+        shown = self._readers.shown
         if not self._due:
             self._publish_skipped()
         if not self._due and (shown.changed or self.partial != self.run.partial):

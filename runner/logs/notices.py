@@ -3,6 +3,12 @@
 MAX_NOTICES = 200
 
 
+class NewRunNotice(str):
+    """Says why the logs now hold a new run. The monitor keeps the old one as `previous`."""
+
+    __slots__ = ()
+
+
 class Notices(list[str]):
     """Sentences, oldest first. It only grows, so a reader can show those that it has not seen."""
 

@@ -5,7 +5,7 @@ import random
 import pytest
 from following_kit import append, eventually, finished, following
 
-from inductop.runner.logs import reading, search, text
+from inductop.runner.logs import run_reader, search, text
 from inductop.runner.logs.search import Search
 from inductop.runner.logs.text import MAX_LINE, LineText
 
@@ -20,7 +20,7 @@ def searched(log, needle):
 @pytest.mark.parametrize("seed", range(20))
 def test_lines_and_matches_agree_with_splitting_the_whole_text(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
-    monkeypatch.setattr(reading, "PIECE", chance.choice([7, 50, 999]))
+    monkeypatch.setattr(run_reader, "PIECE", chance.choice([7, 50, 999]))
     monkeypatch.setattr(text, "_MIN_BLOCK", chance.choice([1, 64]))
     monkeypatch.setattr(search, "_CHUNK", chance.choice([16, 100]))
     whole = "start " + "".join(chance.choices(["loss", "Loss", " ", "\n", "\n\n", "é", "\v", "x" * 40], k=400))

@@ -70,6 +70,7 @@ def test_a_folder_of_empty_logs_reads_as_empty_logs(tmp_path):
 @pytest.mark.parametrize("again", ["slurm-1.out", "slurm-2.out"])
 def test_emptying_the_folder_and_starting_again_is_a_new_run(tmp_path, monkeypatch, again):
     monkeypatch.setattr(poll_schedule, "POLL_S", 0.01)
+    monkeypatch.setattr(poll_schedule, "IDLE_POLL_S", 0.01)
     populate(tmp_path, "slurm-1.out", "slurm-1.err", text=table(1))
     with following(tmp_path) as monitor:
         eventually(lambda: len(monitor.run.tables) == 2)
@@ -82,6 +83,7 @@ def test_emptying_the_folder_and_starting_again_is_a_new_run(tmp_path, monkeypat
 
 def test_deleting_one_log_of_a_live_job_is_no_new_run(tmp_path, monkeypatch):
     monkeypatch.setattr(poll_schedule, "POLL_S", 0.01)
+    monkeypatch.setattr(poll_schedule, "IDLE_POLL_S", 0.01)
     populate(tmp_path, "a.log", "b.log", text=table(1))
     with following(tmp_path) as monitor:
         eventually(lambda: len(monitor.run.tables) == 2)
@@ -167,6 +169,7 @@ def test_a_rank_is_read_only_from_a_path_that_names_one(tmp_path, path, rank):
 def test_new_ranks_join_without_any_event(tmp_path, monkeypatch, pattern):
     monkeypatch.setattr(watcher, "MAX_FOLDERS", 0)
     monkeypatch.setattr(poll_schedule, "POLL_S", 0.01)
+    monkeypatch.setattr(poll_schedule, "IDLE_POLL_S", 0.01)
     with following(tmp_path / pattern) as monitor:
         eventually(lambda: monitor.waiting)
         populate(tmp_path, "node1/rank8.log", text=table(1))

@@ -11,7 +11,7 @@ import time
 import pytest
 from following_kit import append, eventually, finished, following, lines_of, names_of, table
 
-from inductop.runner.logs import disk, poll_schedule, readings, watcher
+from inductop.runner.logs import disk, poll_schedule, readers, watcher
 from inductop.runner.logs import monitor as monitor_module
 from inductop.runner.logs.fair_lock import FairLock
 from inductop.runner.logs.inputs import Inputs
@@ -31,6 +31,7 @@ def mechanism(request, monkeypatch):
     if request.param == "poll":
         monkeypatch.setattr(watcher, "MAX_FOLDERS", 0)
         monkeypatch.setattr(poll_schedule, "POLL_S", 0.01)
+        monkeypatch.setattr(poll_schedule, "IDLE_POLL_S", 0.01)
     return request.param
 
 
@@ -41,6 +42,7 @@ only_poll = pytest.mark.parametrize("mechanism", ["poll"], indirect=True)
 @only_events
 def test_an_event_brings_news_without_the_poll(log, monkeypatch):
     monkeypatch.setattr(poll_schedule, "POLL_S", 1000)
+    monkeypatch.setattr(poll_schedule, "IDLE_POLL_S", 1000)
     log.write_text(table(1))
     changed = threading.Event()
     with Monitor([str(log)], follow=True) as monitor:
@@ -334,7 +336,7 @@ def test_a_saved_log_without_its_last_newline_reads_as_in_a_report(log):
 
 @only_poll
 def test_a_line_that_goes_on_after_a_pause_is_read_whole_without_a_new_run(log, monkeypatch):
-    monkeypatch.setattr(readings, "QUIET_S", 0.02)
+    monkeypatch.setattr(readers, "QUIET_S", 0.02)
     log.write_text(table(1) + CRASH)
     with following(log) as monitor:
         eventually(lambda: monitor.run.lines == 8)

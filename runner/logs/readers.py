@@ -1,4 +1,4 @@
-"""Which reading of the logs is shown, and when the logs hold a new run."""
+"""Which reader of the logs is shown, and when the logs hold a new run."""
 
 import time
 
@@ -6,21 +6,21 @@ from ...model.run import Run
 from ..store.saved import SavedRun
 from .fair_lock import FairLock
 from .feed import Feed
-from .notices import Notices
-from .reading import Reading
+from .notices import NewRunNotice, Notices
+from .run_reader import RunReader
 
 QUIET_S = 2.0  # after this long, a last line without a newline is taken as whole
 _ONE_RESTART_S = 30.0  # a job that starts again rewrites its ranks' files one by one, within this time
 
 
-class Readings:
-    """A Reading only goes forward, so a log that changes in any way but growth needs another one.
+class Readers:
+    """A RunReader only goes forward, so a log that changes in any way but growth needs another one.
 
     For a new run, that one is shown at once. For the same run, it is shown when it has caught up.
     """
 
     def __init__(self, lock: FairLock, saved: SavedRun | None, feeds: list[Feed], notices: Notices) -> None:
-        self.current = Reading(lock, saved, feeds)  # takes in what arrives
+        self.current = RunReader(lock, saved, feeds)  # takes in what arrives
         self.shown = self.current
         self.previous: Run | None = None
         self._lock = lock
@@ -35,7 +35,7 @@ class Readings:
         old = self.current
         if not any(map(old.is_outdated, polled)):
             return False
-        self.current = Reading(self._lock, self._saved, [feed for feed in old.feeds if not feed.superseded])
+        self.current = RunReader(self._lock, self._saved, [feed for feed in old.feeds if not feed.superseded])
         if restarted := [feed for feed in old.feeds if feed.why_new_run and old.is_replaced(feed)]:
             self._show_new_run(restarted)
         self._current_since = time.monotonic()
@@ -61,7 +61,7 @@ class Readings:
                     self.shown.finish(feed)
                 self.previous = self.shown.run
                 self._yet_to_restart = set(self.shown.feeds)
-                self._notices.add(f"{restarted[0].why_new_run}: this is a new run")
+                self._notices.add(NewRunNotice(f"{restarted[0].why_new_run}: this is a new run"))
             self._yet_to_restart.difference_update(restarted)
             self.shown = self.current
             self.shown.changed = True

@@ -3,7 +3,7 @@
 _BIG_BACKLOG = 4 << 20  # after the first reading, a smaller one is over too soon to show
 
 
-class Progress:
+class Backlog:
     def __init__(self) -> None:
         self.share: float | None = None  # None while there is no backlog worth showing
         self._start: int | None = None  # the bytes that were parsed when the backlog began

@@ -16,10 +16,8 @@ from .text import LogText
 if TYPE_CHECKING:
     from ..store.follower import RecordFollower
 
-_LONGEST_MARKER = 100  # a write may end in the middle of one
 
-
-class Reading:
+class RunReader:
     def __init__(self, lock: FairLock, saved: SavedRun | None, feeds: list[Feed]) -> None:
         self.run = Run()
         self.logs: list[LogText] = []
@@ -38,7 +36,7 @@ class Reading:
         return list(self._cursors)
 
     def is_outdated(self, feed: Feed) -> bool:
-        """Whether only a new reading can take in what the feed has now."""
+        """Whether only a new reader can take in what the feed has now."""
         cursor = self._cursors.get(feed)
         if cursor is None:
             return False
@@ -54,16 +52,6 @@ class Reading:
     def unparsed(self, feed: Feed) -> int:
         cursor = self._cursors.get(feed)
         return feed.unconverted + feed.content.size - (cursor.log.size if cursor else 0)
-
-    def has_news(self, feed: Feed) -> bool:
-        """False if all that waits to be parsed is a few ordinary lines."""
-        cursor, unparsed = self._cursors.get(feed), self.unparsed(feed)
-        if cursor is None or cursor.finished:
-            return unparsed > 0
-        if feed.ended or feed.unconverted or unparsed > PIECE or self.is_outdated(feed):
-            return True
-        start = max(0, cursor.log.size - _LONGEST_MARKER)
-        return unparsed > 0 and cursor.scanner.may_matter(feed.content.read(start, feed.content.size))
 
     def trouble(self, feed: Feed) -> str | None:
         cursor = self._cursors.get(feed)
