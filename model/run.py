@@ -10,8 +10,9 @@ from .incidents import Incident
 from .job import Job
 from .memory import MemoryReading, Oom
 from .place import Place, Source
-from .requests import Requests
+from .requests import ProcessId, Requests
 from .resources import ResourceError
+from .step_counts import CountedSteps
 from .steps import StepLog
 from .suites import Suite, TestResult
 
@@ -46,6 +47,7 @@ class Run:
     ranks: dict[int, RankOutput] = field(default_factory=dict[int, RankOutput])
     ranks_by_source: dict[int, set[int]] = field(default_factory=dict[int, set[int]])  # those that each log shows
     steps: dict[int, StepLog] = field(default_factory=dict[int, StepLog])  # by source
+    counted_steps: dict[ProcessId, CountedSteps] = field(default_factory=dict[ProcessId, CountedSteps])
     job: Job | None = None
     requests: Requests = field(default_factory=Requests)  # what the job was asked, and what it answered
 

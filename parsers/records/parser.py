@@ -14,6 +14,7 @@ from .reader import Handler, Reader, Recording
 from .requests import RequestsReader
 from .searches import SearchesReader
 from .stacks import StacksReader
+from .step_counts import StepCountsReader
 from .tables import TablesReader
 from .tests import TestsReader
 from .versions import VersionsReader
@@ -28,6 +29,7 @@ READERS: list[type[Reader]] = [
     RequestsReader,
     SearchesReader,
     StacksReader,
+    StepCountsReader,
     TablesReader,
     TestsReader,
     VersionsReader,

@@ -47,7 +47,7 @@ def observe(subject: str, owner: Any, name: str, before: Callable[..., After | N
             result = original(*arguments, **keywords)
             return result
         except BaseException as error:
-            _drop_our_frame(error)
+            drop_our_frame(error)
             raise
         finally:
             if after:
@@ -56,7 +56,7 @@ def observe(subject: str, owner: Any, name: str, before: Callable[..., After | N
     setattr(owner, name, staticmethod(observed) if isinstance(owner.__dict__.get(name), staticmethod) else observed)
 
 
-def _drop_our_frame(error: BaseException) -> None:
+def drop_our_frame(error: BaseException) -> None:
     """Takes the wrapper out of the traceback. Before Python 3.11, raising the error again puts it back."""
     BaseException.with_traceback(error, error.__traceback__ and error.__traceback__.tb_next)
 
@@ -106,6 +106,6 @@ class _WatchedLoader:
         try:
             self._loader.exec_module(module)
         except BaseException as error:
-            _drop_our_frame(error)
+            drop_our_frame(error)
             raise
         self._loaded(module)

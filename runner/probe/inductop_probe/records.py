@@ -31,6 +31,7 @@ class ThisProcess:
     launched_as = int(os.environ["RANK"]) if os.environ.get("RANK", "").isdecimal() else None
     rank = launched_as
     test: str | None = None  # the latest to start
+    activities = 0  # how many have begun
     under_way: dict[int, str] = {}  # noqa: RUF012 (by activity: "compiling" or "tuning")
 
 
@@ -65,6 +66,7 @@ def begin(what: str, label: str) -> Callable[[Any], None]:
     activity = next(_activity_ids)
     emit("begin", id=activity, what=what, label=label)
     ThisProcess.under_way[activity] = what
+    ThisProcess.activities += 1
 
     def end(_: Any) -> None:
         ThisProcess.under_way.pop(activity, None)

@@ -5,6 +5,7 @@
 WATCHERS: dict[str, dict[str, str]] = {
     "torch": {
         "torch's version": "versions.watch",
+        "steps": "steps.watch",
         "allocator figures": "allocator.watch",
         "holders at an OOM": "holders.watch",
         "kernel profiles": "kernels.watch",
