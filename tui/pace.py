@@ -15,7 +15,7 @@ _ROUTINE_SHARE = 0.005  # of a core; a dashboard that would take more is redrawn
 _MOST_BUSY_SHARE = 0.1  # of the time, spent on building views
 
 
-class Pace:
+class RedrawPace:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._loop = asyncio.get_running_loop()

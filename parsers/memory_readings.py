@@ -15,7 +15,7 @@ _SMI_USAGE = re.compile(rf"W +\| +{SIZE} / +{SIZE} +\||N/A +\| +{SIZE} / +{SIZE}
 _SMI_CSV = re.compile(r"\b(\d{1,3}), GPU-[\w-]+, ([^,]+), (\d{1,9})(?: MiB)?, (\d{1,9})(?: MiB)?(?:,|$)")
 
 
-class Readings(Family):
+class MemoryReadings(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._summaries: dict[Stream, MemoryReading] = {}
