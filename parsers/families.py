@@ -16,7 +16,7 @@ from .errors.ooms import Ooms
 from .errors.stops import Stops
 from .errors.traceback_block import TracebackReader
 from .errors.tracebacks import Tracebacks
-from .readings import Readings
+from .memory_readings import MemoryReadings
 from .settings import Settings
 from .suites.faults import SuiteFaults
 from .suites.harness import Harness
@@ -50,7 +50,7 @@ CONSOLE_FAMILIES = (
     Hydra,
     Resources,
     Ooms,
-    Readings,
+    MemoryReadings,
     Settings,
     PastedTrace,
     Counters,

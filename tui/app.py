@@ -17,6 +17,7 @@ from ..model.place import Place
 from ..model.text import printable
 from ..runner.errors import InputError
 from ..runner.logs.monitor import Monitor
+from ..runner.logs.notices import NewRunNotice
 from ..runner.store.requests import ask
 from ..views.panes import QUESTIONS
 from ..views.sheet.cells import View, ViewOptions
@@ -27,7 +28,7 @@ from .help import help_sheet
 from .job_control import JobControl
 from .local_gpus import LocalGpus
 from .output import output_sheet
-from .pace import Pace
+from .pace import RedrawPace
 from .sheet_screen import SheetScreen
 from .snapshots import Snapshot, Snapshots, Wanted
 from .themes import ThemedApp
@@ -112,8 +113,8 @@ class Inductop(ThemedApp[None]):
             self.monitor.start(self._pace.monitor_changed)
 
     @cached_property
-    def _pace(self) -> Pace:
-        return Pace(self.monitor)  # it needs the running loop
+    def _pace(self) -> RedrawPace:
+        return RedrawPace(self.monitor)  # it needs the running loop
 
     def wake(self) -> None:
         self._pace.wake()
@@ -166,7 +167,7 @@ class Inductop(ThemedApp[None]):
 
     def _announce(self, snapshot: Snapshot) -> None:
         for notice in self.monitor.notices[self._shown_notices :][:3]:
-            self.tell(f"{notice} (d compares the two)" if notice.endswith("a new run") else notice)
+            self.tell(f"{notice} (d compares the two)" if isinstance(notice, NewRunNotice) else notice)
         self._shown_notices = len(self.monitor.notices)
         title = printable(f"{snapshot.head.label.text} · {self.monitor.title} · inductop")
         if title != self._shown_title:
