@@ -45,8 +45,12 @@ def watch(subject: str, select_algorithm: Any) -> None:
     def feedback(*arguments: Any, **_: Any) -> None:
         safely(subject, chosen, *arguments)
 
+    def making(selector: Any, *_: Any, **__: Any) -> After:
+        return lambda _: selector.add_feedback_saver(feedback)
+
     observe(subject, select_algorithm.AlgorithmSelectorCache, "log_results", measured)
-    select_algorithm.add_feedback_saver(feedback)
+    # Not the module's add_feedback_saver: that makes the selector, which asks for the device and so starts CUDA.
+    observe(subject, select_algorithm.AlgorithmSelectorCache, "__init__", making)
 
 
 def watch_tuning(subject: str, select_algorithm: Any) -> None:
