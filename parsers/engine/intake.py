@@ -7,6 +7,7 @@ from ...model.text import ESCAPES
 from .line import last_line
 from .piece import LOOK_BACK, Piece
 from .prefixes import LOCAL_RAY_WORKER
+from .streams import holds_any
 
 # Also the longest line that is read whole. A longer one keeps its two ends.
 PIECE = 256 * 1024
@@ -15,6 +16,10 @@ _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _ESCAPES = re.compile(ESCAPES.encode())
 _LOCAL_WORKERS_LINE = re.compile(f"^{LOCAL_RAY_WORKER}.*".encode(), re.MULTILINE)
 _DOCKER_LINE = re.compile(rb'^\{"log": ?(".*?"), ?"stream": ?"std.*', re.MULTILINE)
+# A log that was copied from a gist has each line in a table row, `| text | |`. The last row lacks one bar.
+_ROW_END = b" | |\n"
+_FIRST_ROW_START = re.compile(rb"\n\| (?<! \| \|\n\| )(?=.* \| \|\n)")
+_BETWEEN_ROWS = re.compile(rb" \| \|\n(?:\|(?= \| \|\n)|\| )?")
 
 
 class Intake:
@@ -23,6 +28,7 @@ class Intake:
         self.cut_a_line = False  # the latest piece's first line has lost its middle
         self._tail = bytearray()
         self._tail_cut = False
+        self._after_row = False  # the last whole line was a table row
         self.is_docker = False  # the log's first line was a record of Docker's json-file driver
         self.previous = b"\n"  # the last whole line
         self.recent: bytes = b"\n"  # the last LOOK_BACK bytes of whole lines
@@ -35,7 +41,8 @@ class Intake:
     @property
     def unfinished(self) -> bytes:
         """The last line so far, which has no newline yet."""
-        return self.clean(bytes(self._tail))
+        text = self.clean(bytes(self._tail))
+        return text.removeprefix(b"| ") if self._after_row else text
 
     def take(self, data: bytes, first: int) -> Piece | None:
         """The lines that at most PIECE more bytes complete, numbered from `first`."""
@@ -50,7 +57,7 @@ class Intake:
             self.is_docker = bool(_DOCKER_LINE.match(self._tail))
         start = len(self.previous)
         raw = b"".join((self.previous, self._tail, memoryview(data)[first_end:last_end]))
-        piece = Piece(self.clean(raw, start), start, first, self.recent)
+        piece = Piece(self._without_table_rows(self.clean(raw, start), start), start, first, self.recent)
         self.recent = (self.recent + piece.buffer[max(start, len(piece.buffer) - LOOK_BACK) :])[-LOOK_BACK:]
         self.previous = last_line(piece.buffer, len(piece.buffer))
         self.cut_a_line = self._tail_cut
@@ -62,6 +69,14 @@ class Intake:
         if len(self._tail) > PIECE:
             del self._tail[PIECE // 2 : -PIECE // 2]
             self._tail_cut = True
+
+    def _without_table_rows(self, text: bytes, start: int) -> bytes:
+        """The parsers could take the bars for a prefix, but then they would have to visit every line."""
+        if not (self._after_row or holds_any(text, (_ROW_END,))):
+            return text
+        lines = (_ROW_END if self._after_row else b"\n") + text[start:]
+        self._after_row = lines.endswith(_ROW_END)
+        return text[: start - 1] + _BETWEEN_ROWS.sub(b"\n", _FIRST_ROW_START.sub(b"\n", lines))
 
     def clean(self, text: bytes, start: int = 0) -> bytes:
         if self.is_docker:

@@ -1,6 +1,7 @@
 """Prefixes that we have never seen: learnt from one line of a block, then recognised by shape on the others."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ EVERY_LINE = re.compile(rb"\n")
 _LONGEST = 400
 _NO_CLOCK = bytes.maketrans(b"123456789", b"000000000")
 _TOKEN = re.compile(r"([\w.-]*\w)|(\s+)|(.)")
+# The look-ahead leaves a word one way to match, so that the whole pattern takes linear time.
+_WORD = r"[\w.-]*\w(?![.-]*\w)"
+_WORD_IN_BYTES = r"[\w\x80-\xff.-]*[\w\x80-\xff](?![.-]*[\w\x80-\xff])"
 _PROSE_ENDING = re.compile(r"(?:^|\s)[A-Za-z']+ [a-z']+[.,:]?\s*$")
 _PREFIX_SIGN = re.compile(r"[\d\[\]|<>()@#=\t]")
 _TORCH_RECORD = re.compile(
@@ -38,6 +42,15 @@ class Margin(NamedTuple):
         return (text[found.end() :] if found else text).lstrip()
 
 
+def lines_beginning(beginning: str, margins: Iterable[Margin]) -> re.Pattern[bytes]:
+    """For a watch: finds each line whose message has this beginning, after one of these margins or after none."""
+    prefixes = "|".join(sorted({margin.pattern for margin in margins if margin.pattern}))
+    # A pattern of bytes has no Unicode letters, and this one must stay within a line.
+    prefixes = prefixes.replace(_WORD, _WORD_IN_BYTES).replace(r"\s", r"[ \t\r]")
+    optional_prefix = f"(?:{prefixes})?" if prefixes else ""
+    return re.compile(rf"\n{optional_prefix}[ \t\r]*(?![ \t\r])(?:{beginning})".encode())
+
+
 def margin_of(lead: str) -> Margin:
     # Bytes are translated several times as fast as text.
     return _margin_of_masked(lead.strip().encode().translate(_NO_CLOCK))
@@ -55,8 +68,7 @@ def _margin(pattern: str) -> Margin:
 
 
 def _shape(token: re.Match[str]) -> str:
-    # The look-ahead leaves a word one way to match, so that the whole pattern takes linear time.
-    return r"[\w.-]*\w(?![.-]*\w)" if token[1] else r"\s+" if token[2] else re.escape(token[3])
+    return _WORD if token[1] else r"\s+" if token[2] else re.escape(token[3])
 
 
 def is_prefix(lead: str) -> bool:

@@ -7,7 +7,7 @@ from ...model.memory import MemoryReading
 from ...model.suites import Failure, Suite, TestResult
 from ..engine.context import Context, Family, at, spellings
 from ..engine.line import Line
-from ..engine.margin import EVERY_LINE, is_prefix, margin_of, torch_record
+from ..engine.margin import is_prefix, lines_beginning, margin_of, torch_record
 from ..errors.chains import choose_cause
 from ..errors.fate import Fates
 from ..errors.traceback_block import Announcement
@@ -18,7 +18,7 @@ _FAILED = r"fail_accuracy|fail_to_run|not_bitwise_equivalent|eager_\w+_(?:OOM|fa
 _VERDICT = re.compile(
     rf"(?:(?P<failed>{_FAILED}|OOM|timeout)|(?P<skipped>pass_due_to_skip)|pass|\d+\.\d+x(?: p=[\d.]+| SAME)?)$"
 )
-_MAY_BE_VERDICT = re.compile(rb"\n(?:pass|fail_|not_bit|eager_|OOM|timeout|\d+\.\d+x)")
+_MAY_BE_VERDICT = r"pass|fail_|not_bit|eager_|OOM|timeout|\d+\.\d+x"
 _FAILED_ALONE = re.compile(rf"\b(?:{_FAILED})$")
 _WARMUP = re.compile(r"Backend \w+ failed in warmup\(\)")
 _ACCURACY = re.compile(r"RMSE \(res-fp64\).*|Accuracy failed.*|Similarity score=.*")
@@ -45,7 +45,7 @@ class Harness(Family):
             return
         suite = self._opened(line)
         suite.current, suite.finished, self._margin, self._evidence = found[1], False, margin_of(lead), []
-        self.context.watches[self._await_verdict] = EVERY_LINE if self._margin.pattern else _MAY_BE_VERDICT
+        self.context.watches[self._await_verdict] = lines_beginning(_MAY_BE_VERDICT, [self._margin])
         self._verdict(line, line.text[found.end() :])
 
     @at("fail_accuracy", "fail_to_run", "not_bitwise_equivalent", "eager_1st_run", "eager_2nd_run", "eager_two_runs")

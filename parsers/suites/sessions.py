@@ -1,6 +1,5 @@
 """The test suites that are open in a log. Every runner's parser works on this state."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from ...model.place import Place
 from ...model.suites import Failure, Suite, TestResult, is_same_test, without_folder
 from ..engine.context import Context, Family, Handler
 from ..engine.line import Line
-from ..engine.margin import EVERY_LINE, Margin, margin_of
+from ..engine.margin import Margin, lines_beginning, margin_of
 from ..engine.streams import Stream
 from ..errors.fate import Fates
 
@@ -246,12 +245,10 @@ class Suites(Family):
         watches = self.context.watches
         for phase, (handler, beginning) in self._readers.items():
             margins = [session.margin for session in self._open.values() if session.phase == phase]
-            if not margins:
-                watches.pop(handler, None)
-            elif any(margin.pattern for margin in margins):
-                watches[handler] = EVERY_LINE
+            if margins:
+                watches[handler] = lines_beginning(beginning, margins)
             else:
-                watches[handler] = re.compile(rf"\n *(?! )(?:{beginning})".encode())
+                watches.pop(handler, None)
 
 
 def _put_in_running_order(session: Session) -> None:
