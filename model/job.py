@@ -118,6 +118,9 @@ class Job:
     marks: list[Mark] = field(default_factory=list[Mark])  # in order of time
     activities: list[Activity] = field(default_factory=list[Activity])  # oldest first, so the last is the innermost
     pulse: Pulse | None = None
+    # For each of its processes on the launching host: the cores that it kept busy, when it was last looked at.
+    cores_by_pid: dict[int, float] = field(default_factory=dict[int, float])
+    cores_allowed: float | None = None  # by its CPU affinity and its cgroup's quota
     clock: list[Tick] = field(default_factory=list[Tick])  # about one a second; older ones are thinned out
     settings: dict[str, str] = field(default_factory=dict[str, str])  # the variables set that advice may name
     host: str | None = None  # where it was launched
