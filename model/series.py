@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Generic, TypeVar
 
@@ -27,6 +27,9 @@ class Series(Generic[Item]):
     @property
     def is_thinned(self) -> bool:
         return self.added > len(self.items)
+
+    def copied(self) -> "Series[Item]":
+        return replace(self, items=self.items.copy(), _positions=self._positions.copy())
 
     def add(self, item: Item) -> None:
         if len(self.items) >= self.limit:

@@ -1,7 +1,11 @@
 """Progress and figures, as a job printed them. Which of them are the training is for the analysis to say."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+EVERY_LOSS_STEPS = 1_000_000  # up to this many steps, every loss is read
+EVERY_FIGURE_STEPS = 100_000  # and up to this many, every other figure
 
 FigureKind = Literal[
     "loss",
@@ -17,6 +21,7 @@ FigureKind = Literal[
     "memory",  # on the GPU
     "other",
 ]
+LOSSES: tuple[FigureKind, ...] = ("loss", "loss term")
 PACE_KINDS: tuple[FigureKind, ...] = ("step rate", "step time", "time")  # those that can say how fast a step is
 Phase = Literal["training", "validation", "other"]
 
@@ -57,11 +62,16 @@ class Sample(NamedTuple):
     clock: float | None  # seconds: a bar's elapsed time, or the time of day in the prefix
     values: tuple[float | None, ...]  # one for each figure; None is NaN, which would equal nothing
 
+    def value(self, index: int) -> float:
+        value = self.values[index]
+        return math.nan if value is None else value
+
 
 @dataclass
 class StepLog:
-    """The samples of one log, in order. A long log is thinned by position, so the lists of its parts concatenate."""
+    """The samples of one log, in order."""
 
     settled: list[Sample] = field(default_factory=list[Sample])  # only appended to
     newest: list[Sample] = field(default_factory=list[Sample])  # replaced as the log grows
-    thinned: bool = False
+    thinned: bool = False  # of the lines that were read, only the lows, highs and lasts are kept
+    sampled: Literal["all", "all but losses"] | None = None  # the figures whose later values were not all read

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model.steps import Figure, Form, Sample
+from ...model.series import Series
+from ...model.steps import LOSSES, Figure, Form, Sample
 
-LOSSES = ("loss", "loss term")
 _DAY_S = 86_400
 _NEARBY_LINES = 8  # between a counter and a loss that is printed apart from it
 _NEARBY_LINES_OF_RANKS = 64  # where the lines of other processes come between
@@ -49,6 +49,24 @@ class Group:
     track: TrackKey | None
     has_loss: bool
     samples: list[Sample] = field(default_factory=list[Sample])
+    settled: int = 0  # this many of the samples are the same in every copy of the group
+    # Of those samples, by a figure's index and the most that are wanted. Copies share it, so each is added once.
+    _extremes: dict[tuple[int, int], Series[Sample]] = field(default_factory=dict[tuple[int, int], Series[Sample]])
+
+    def extremes(self, figure: Figure, most: int) -> list[Sample]:
+        """At most this many samples, spread evenly, among them those where the figure is lowest and highest."""
+        if len(self.samples) <= most:
+            return self.samples
+        index = self.form.figures.index(figure)
+        shared = self._extremes.setdefault((index, most), Series(lambda sample: sample.value(index), most))
+        if shared.added > self.settled:  # a later copy has gone further
+            shared = Series(shared.value, most)
+        for sample in self.samples[shared.added : self.settled]:
+            shared.add(sample)
+        series = shared.copied()
+        for sample in self.samples[self.settled :]:
+            series.add(sample)
+        return series.items
 
 
 @dataclass(slots=True)
@@ -180,7 +198,10 @@ class Tracks:
     def copied(self) -> "Tracks":
         other = copy(self)
         other.tracks = {key: track.copied() for key, track in self.tracks.items()}
-        other.groups = {key: replace(group, samples=group.samples.copy()) for key, group in self.groups.items()}
+        other.groups = {
+            key: replace(group, samples=group.samples.copy(), settled=len(group.samples))
+            for key, group in self.groups.items()
+        }
         other.not_finite, other.notices = self.not_finite.copy(), self.notices.copy()
         other._validating, other._own_headings = self._validating.copy(), self._own_headings.copy()
         return other

@@ -4,7 +4,9 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
+from heapq import merge
 from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from .tracks import Group, Point, Track, Tracks, is_training_loss
 _AVERAGE = re.compile(r"avg|average|mean|running|smooth|ema|epoch", re.IGNORECASE)
 _MOST_FIGURES = 200
 _LEAST_BURST = 3
+_STEPS_OF_LAG = 2048
 _BY_OFFSET = attrgetter("offset")
 
 
@@ -93,25 +96,24 @@ class Training:
         return self.value(figure, max((group.samples[-1] for group in self.figures[figure]), key=_BY_OFFSET))
 
     def series(self, figure: Figure, most: int | None = None) -> list[Value]:
-        """One value a step: the last printed, unless one was not finite. With `most`, about that many, spread out."""
-        groups = self.figures[figure]
-        stride = stride_for(self.count(figure), most) if most else 1
-        samples = [sample for group in groups for sample in (*group.samples[::stride], group.samples[-1])]
-        if stride > 1:
-            forms = {group.form for group in groups}
-            not_finite = self.tracks.not_finite
-            samples += [each for each in not_finite[:: stride_for(len(not_finite), 64)] if each.form in forms]
-        values: dict[tuple[float, float | None], Value] = {}
-        for sample in sorted(samples, key=_BY_OFFSET):
+        """With `most`, about that many values: the lows, highs and lasts of equal stretches."""
+        return list(self.values(figure, most))
+
+    def values(self, figure: Figure, most: int | None = None) -> Iterator[Value]:
+        """One value a step: the last printed, unless one was not finite."""
+        lists = (group.extremes(figure, most) if most else group.samples for group in self.figures[figure])
+        recent: dict[tuple[float, float | None], Value] = {}  # a slower rank may yet print these steps again
+        for sample in merge(*lists, key=_BY_OFFSET):
             value = self.value(figure, sample)
-            earlier = values.get(key := (value.x, sample.epoch))
+            earlier = recent.get(key := (value.x, sample.epoch))
             if earlier is None or math.isfinite(earlier.value):
-                values[key] = value
-        return list(values.values())
+                recent[key] = value
+            if len(recent) == 2 * _STEPS_OF_LAG:
+                yield from (recent.pop(key) for key in list(recent)[:_STEPS_OF_LAG])
+        yield from recent.values()
 
     def value(self, figure: Figure, sample: Sample) -> Value:
-        value = sample.values[sample.form.figures.index(figure)]
-        return Value(*self.position(sample), math.nan if value is None else value, sample)
+        return Value(*self.position(sample), sample.value(sample.form.figures.index(figure)), sample)
 
     def position(self, sample: Sample) -> tuple[float, float]:
         """A sample's x, and its step as printed."""

@@ -32,8 +32,8 @@ _VALIDATION_HEADING = re.compile(
 _BAR_RATE = Figure("it/s", "step rate")
 
 
-class Reading(NamedTuple):
-    """A Sample, less its place in the log."""
+class StepLine(NamedTuple):
+    """What one line says: a Sample without its place in the log."""
 
     form: Form
     step: int | None
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
     values: tuple[float | None, ...]
 
 
-def read_line(text: str, *, whole: bool = True) -> list[Reading]:
+def read_line(text: str, *, whole: bool = True) -> list[StepLine]:
     """A bar and a message printed straight after it are two readings. Unless `whole`, more of the text may follow."""
     text = _in_usual_spelling(text[:_LONGEST])
     bar = _BAR.search(text) if " [" in text else None
@@ -81,26 +81,26 @@ def _in_usual_spelling(text: str) -> str:
     return text
 
 
-def _read_message(text: str) -> Reading | None:
+def _read_message(text: str) -> StepLine | None:
     layout = layout_of(text)
     form = layout.form
     clock = _seconds(text[layout.clock]) if layout.clock else None
     if ("aiting" in text or "o available " in text) and not any(figure.kind == "loss" for figure in form.figures):
         waiting = _WAITING.search(text)
         if waiting:
-            return Reading(Form("", None, (), waiting=waiting[0][:200].rstrip()), None, None, None, None, clock, ())
+            return StepLine(Form("", None, (), waiting=waiting[0][:200].rstrip()), None, None, None, None, clock, ())
     if not (form.figures or form.overflow or layout.step or layout.epoch):
         if _VALIDATION_HEADING.search(text):
-            return Reading(Form("", "validation", ()), None, None, None, None, clock, ())
+            return StepLine(Form("", "validation", ()), None, None, None, None, clock, ())
         return None
     step, total = _count(text, layout.step)
     epoch, epochs = _count(text, layout.epoch)
     if step is not None and total is not None and step > total + 1:
         total = None
-    return Reading(form, None if step is None else int(step), total, epoch, epochs, clock, _values(text, layout))
+    return StepLine(form, None if step is None else int(step), total, epoch, epochs, clock, _values(text, layout))
 
 
-def _read_bar(bar: re.Match[str], postfix: str) -> Reading:
+def _read_bar(bar: re.Match[str], postfix: str) -> StepLine:
     label = _BAR_PICTURE.sub("", bar.string[max(0, bar.start() - 1000) : bar.start()])
     text = f"{label} | {postfix}"
     layout = layout_of(text)
@@ -115,7 +115,7 @@ def _read_bar(bar: re.Match[str], postfix: str) -> Reading:
     values = _values(text, layout)
     counter = "epoch bar" if _EPOCH_BAR.search(label) else "bar"
     form = _bar_form(layout.form, counter, bar["unit"] or bar["slow_unit"] or "it", has_rate=bool(rate))
-    return Reading(form, step, total, epoch, epochs, _seconds(bar["elapsed"]), (*values, rate) if rate else values)
+    return StepLine(form, step, total, epoch, epochs, _seconds(bar["elapsed"]), (*values, rate) if rate else values)
 
 
 @lru_cache(maxsize=1024)

@@ -14,6 +14,11 @@ _VALUE = re.compile(r"-?(?:\d[\d.:/]*(?:e[-+]?\d+)?[A-Za-z%]{0,3}|nan|inf)", re.
 _COUNT = re.compile(r"\d+(?:/\d+)?")
 _BAR_START = re.compile(r": +\d{1,3}%")
 _MOST_COLUMNS = 40
+_HEADER_START = re.compile(rb"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,]) *[a-z]")
+
+
+def may_be_header(record: bytes) -> bool:
+    return bool(_HEADER_START.search(record))
 
 
 def columns_of(text: str) -> Columns | None:

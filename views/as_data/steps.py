@@ -40,7 +40,7 @@ def steps_data(run: Run, options: ViewOptions) -> Json:
                 {"kind": alarm.kind, "text": alarm.text, "fatal": alarm.fatal, **place_data(alarm.place)}
                 for alarm in alarms(run, options)
             ],
-            "thinned": run.steps[training.source].thinned,
+            "thinned": run.steps[training.source].sampled is not None,
             **place_data(training.place(track.latest)),
         }
     }

@@ -18,7 +18,7 @@ from .words import amount, at_step, rate_noun, step_number
 
 TITLE = "Steps"
 
-_MOST_POINTS = 800
+_MOST_POINTS = 1536
 _MOST_CROSSES = 200
 _NOT_FINITE = "not finite"
 _MARKS: dict[EventKind, tuple[str, Tone]] = {
@@ -35,7 +35,7 @@ def of_chosen_rank(run: Run, options: ViewOptions) -> Run:
     steps: dict[int, StepLog] = {}
     for source, log in run.steps.items():
         if own := [sample for sample in (*log.settled, *log.newest) if sample.rank in (options.rank, None)]:
-            steps[source] = StepLog(own, thinned=log.thinned)
+            steps[source] = replace(log, settled=own, newest=[])
     return replace(run, steps=steps)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from ...analysis.steps.divergence import final_streak
 from ...analysis.steps.progress import Progress, progress_of
 from ...analysis.steps.training import Training, Value
-from ...analysis.units import counted
+from ...analysis.units import counted, joined
 from ...model.run import Run
 from ...model.steps import PACE_KINDS, Figure
 from ..phrases import nothing
@@ -26,14 +26,14 @@ from .charts import (
     span_of,
 )
 from .points import figure_sheet
-from .words import amount, at_step, pace, position
+from .words import amount, at_step, pace, position, sampling_note
 
 _COLUMNS = (Column(""), Column("", right=True), Column("", drop=1), Column("", stretch=True))
 _KINDS_FIRST = ("loss", "gradient norm", "learning", "memory", "loss term", "other")
 _DASHBOARD_FIGURES = 5
 _TIMING_RANGE = 0.25  # so that jitter in a steady rate does not fill its trend
 _LONGEST_NAME = 28
-_TREND_POINTS = 128
+_TREND_POINTS = 384
 _CHART_LINES = 10
 _LEAST_CHART_LINES = 4
 _WIDTH_FOR_TWO = 90
@@ -59,7 +59,8 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
         rows["rate"] = partial(_rate_row, training, progress)
     rows |= {figure: partial(_figure_row, training, figure) for figure in shown}
     more = counted(len(figures) - len(shown), "more figure") if len(shown) < len(figures) else ""
-    return Sheet(TITLE, [Span(position(training))], _COLUMNS, LazyRows.of(rows), footer=more, noun="figures")
+    footer = joined(more, sampling_note(run.steps[training.source]))
+    return Sheet(TITLE, [Span(position(training))], _COLUMNS, LazyRows.of(rows), footer=footer, noun="figures")
 
 
 def _other_figures(training: Training) -> list[Figure]:
@@ -80,7 +81,7 @@ def _is_minor(training: Training, figure: Figure) -> bool:
     if figure.name.endswith(" share"):
         return True
     if figure.kind in ("other", "skipped", "loss scale"):
-        return len({value.value for value in training.series(figure, 8)}) == 1
+        return len({value.value for value in training.series(figure, 16)}) == 1
     return training.count(figure) == 1
 
 

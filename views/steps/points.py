@@ -40,7 +40,7 @@ def figure_sheet(figure: Figure | None, run: Run, options: ViewOptions) -> Sheet
         Column("printed at", drop=1),
         Column("beside it", stretch=True, drop=2),
     ]
-    thinned = "a sample of a long log" if run.steps[training.source].thinned else None
+    thinned = "the lows, highs and lasts of a long log" if run.steps[training.source].thinned else None
     return Sheet(
         f"{TITLE} › {shown.name}",
         [Span(joined(extremes(shown, values), counted(len(values), "point")))],

@@ -5,7 +5,7 @@ import math
 from ...analysis.steps.progress import Progress
 from ...analysis.steps.training import Training
 from ...analysis.units import duration, joined, number, size
-from ...model.steps import Figure
+from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
 
 
 def amount(figure: Figure, value: float, digits: int = 4) -> str:
@@ -17,6 +17,12 @@ def amount(figure: Figure, value: float, digits: int = 4) -> str:
     if figure.unit == "s":
         return f"{number(value * 1000, 3)} ms" if abs(value) < 1 else duration(value)
     return number(value, digits) + figure.unit
+
+
+def sampling_note(log: StepLog) -> str | None:
+    if log.sampled == "all":
+        return f"sampled: the loss after {EVERY_LOSS_STEPS:,} steps, other figures after {EVERY_FIGURE_STEPS:,}"
+    return f"figures other than the loss are sampled after {EVERY_FIGURE_STEPS:,} steps" if log.sampled else None
 
 
 def step_number(step: float) -> str:

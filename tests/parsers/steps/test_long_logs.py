@@ -1,5 +1,8 @@
-"""Long logs: few of their lines are read, and never the wrong few."""
+"""Long logs: every value is read, and few lines are kept."""
 
+import io
+import random
+from csv import DictReader
 from itertools import pairwise
 
 import pytest
@@ -10,7 +13,8 @@ from log_kit import read, started, table
 from steps_kit import bar, loop, reached, report
 
 from inductop.analysis.steps.trainings import training_of
-from inductop.parsers.steps import sampler
+from inductop.cli.reports.as_steps_csv import write_steps
+from inductop.parsers.steps import reader, thinning
 
 STEPS = 60_000
 
@@ -22,7 +26,7 @@ def long_log(loss=lambda n: "2.5", ranks=1):
 def test_a_long_log_is_thinned_and_its_points_keep_their_lines():
     run = read(long_log())
     samples = run.steps[0].settled + run.steps[0].newest
-    assert len(samples) < STEPS / 7
+    assert len(samples) < STEPS / 5
     assert run.steps[0].thinned
     assert all(sample.line == sample.step + 1 for sample in samples)
     assert samples[-1].step == STEPS - 1
@@ -46,11 +50,11 @@ def test_a_single_value_that_is_not_finite_is_found(value):
 
 
 @pytest.mark.parametrize(("ranks", "since"), [(1, 21_007), (1, STEPS - 6), (8, 5_003)])
-def test_the_first_of_many_is_exact_and_the_rest_are_not_all_read(ranks, since):
+def test_the_first_of_many_is_exact_and_the_rest_are_not_all_kept(ranks, since):
     run = read(long_log(lambda n: "nan" if n >= since or n == since - 40 else "2.5", ranks))
     found = report_object(run)
     assert (found["status"], found["steps"]["not_finite_since"]) == ("failed", since)
-    assert len(run.steps[0].settled) < STEPS / 6
+    assert len(run.steps[0].settled) < STEPS / 5
 
 
 def test_a_bar_that_never_ends_its_line_is_read_all_through():
@@ -77,7 +81,55 @@ def test_rare_validation_lines_survive_thinning():
 def test_a_long_table_is_read_to_its_end():
     rows = "".join(f"{n},{'nan' if n >= 50_003 else 2.5},0.001\n" for n in range(STEPS))
     steps = report("step,loss,lr\n" + rows)["steps"]
-    assert (steps["step"], steps["not_finite_since"], steps["thinned"]) == (STEPS - 1, 50_003, True)
+    assert (steps["step"], steps["not_finite_since"], steps["thinned"]) == (STEPS - 1, 50_003, False)
+
+
+SPIKED = {
+    "named": ("", lambda n, loss, norm: f"[rank{n % 2}]: step {n} | loss {loss} | grad_norm {norm} | {n % 9},100 tok/s\n"),
+    "coloured": ("", lambda n, loss, norm: f"\x1b[31mstep: {n:6} \x1b[32mloss: \x1b[1m{loss:7} \x1b[0mgrad_norm: {norm}\n"),
+    "bar": ("", lambda n, loss, norm: bar(n, 30_000, postfix=f"loss={loss}, grad_norm={norm}")),
+    "apart": ("", lambda n, loss, norm: f"step {n}/30000\nloss = {loss}, grad_norm = {norm}\n"),
+    "table": ("other\n" * 99_000 + "step  loss  grad_norm\n", lambda n, loss, norm: f"{n}  {loss}  {norm}\n"),
+    "free text": ("", lambda n, loss, norm: f"step {n} ({str(n).translate(LETTERS)}) | loss {loss} | grad_norm {norm}\n"),
+}  # fmt: skip
+LETTERS = str.maketrans("0123456789", "bcdghjkqwz")
+
+
+@pytest.mark.parametrize("shape", SPIKED)
+def test_a_spike_of_one_step_is_charted_at_its_step(shape):
+    chance, (head, line) = random.Random(1), SPIKED[shape]
+    losses, norms = ([round(chance.uniform(2, 2.1), 4) for _ in range(20_000)] for _ in range(2))
+    losses[12_345], losses[15_001], norms[9_876] = 50.5, 0.25, 700.5
+    training = training_of(read(head + "".join(map(line, range(20_000), losses, norms))))
+    loss, norm = (training.series(figure, 400) for figure in list(training.figures)[:2])
+    assert training.count(training.loss) < 12_000
+    assert [(value.step, value.value) for value in loss if not 2 <= value.value <= 2.1] == [
+        (12_345, 50.5),
+        (15_001, 0.25),
+    ]
+    assert [value.step for value in norm if value.value > 3] == [9_876]
+
+
+def test_an_export_has_every_step():
+    run, scanner = started()
+    run.keeps_every_step = True
+    scanner.feed(long_log(lambda n: n / 8, ranks=4).encode())
+    scanner.finish()
+    write_steps(run, stream := io.StringIO())
+    rows = [row for row in DictReader(stream.getvalue().splitlines()) if row["name"] == "loss"]
+    assert [(int(row["step"]), float(row["value"])) for row in rows] == [(n, n / 8) for n in range(STEPS // 4)]
+
+
+def test_past_its_limits_a_log_is_sampled_and_says_so_but_misses_no_nan(monkeypatch):
+    monkeypatch.setattr(reader, "EVERY_LOSS_STEPS", 10_000)
+    assert not report(long_log(ranks=8))["steps"]["thinned"]
+    steps = report(long_log(lambda n: "nan" if n == 43_210 else "2.5") + "other output\n" * 9000)["steps"]
+    assert (steps["thinned"], steps["step"], steps["not_finite"][0]["step"]) == (True, STEPS - 1, 43_210)
+
+
+def test_each_table_is_read_by_its_own_header():
+    log = "step,loss,lr\n" + loop("{n},9.0,0.001") + "step,lr,loss\n" + loop("{n},0.001,{loss}", range(20, 70, 10))
+    assert reached(log) == (60, None, 2.5)
 
 
 def test_a_heading_is_heeded_in_a_long_log():
@@ -117,9 +169,9 @@ PARTS = [
 def test_thinning_does_not_depend_on_how_the_log_was_cut(parts, cuts):
     log = "".join(parts).encode()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampler, "READ_WHOLE", 4096)
-        patch.setattr(sampler, "_STRETCHES_A_DOUBLING", 4)
-        patch.setattr(sampler, "_IDLE_REACH", 2048)
+        patch.setattr(thinning, "_KEPT_WHOLE", 100)
+        patch.setattr(reader, "EVERY_LOSS_STEPS", 700)
+        patch.setattr(reader, "_SMALLEST_BLOCK", 4096)
         assert read(log, [int(cut * len(log)) for cut in cuts]) == read(log)
 
 

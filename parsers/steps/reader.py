@@ -1,0 +1,224 @@
+"""Reads the step lines of one log into its StepLog.
+
+Bytes are gathered into blocks whose ends depend only on the log, so what is kept does not depend on how it arrived.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+from ...model.run import Run
+from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Form, Sample, StepLog
+from ..engine.line import count_lines
+from ..engine.streams import Stream, Streams
+from .block import LONGEST_RECORD, Block
+from .lines import StepLine, read_line
+from .search import STEP_LINE, TABLE_ROW, UNUSUAL
+from .tables import Columns, columns_of, may_be_header, with_names
+from .thinning import Statement, Thinning
+
+_SMALLEST_BLOCK = 16 * 1024
+_LARGEST_BLOCK = 1024 * 1024
+_BLOCKS_A_DOUBLING = 32
+_LOOKAHEAD = 32 * 1024  # a block is read for good only once this much has followed it
+_SAMPLE_BYTES = 256  # of each block, past the steps that are all read
+# The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
+_CLOSELY_KEPT_LOGS = 8
+_COARSER = 32
+
+
+class _Parsed(NamedTuple):
+    step_line: StepLine
+    rank: int | None
+    process: str
+
+
+class StepReader:
+    def __init__(self, run: Run, source: int, clean: Callable[[bytes], bytes]) -> None:
+        self._run = run
+        self._source = source
+        self._clean = clean
+        self._log = StepLog()
+        self._thinning = self._new_thinning()
+        self._streams = Streams(run.sources[source].rank)
+        self._held = bytearray()  # what is not yet read for good
+        self._offset, self._line = 0, 1  # of its first byte
+        self._in_long_record = False  # it starts within a record that is too long to read
+        self._first_line = 1  # of the log's last run
+        self._run_starts: list[int] = []  # first lines that reading has yet to reach
+        self._headers: list[tuple[int, Columns]] = []  # of tables, with their offsets
+        self._parsed: dict[tuple[bytes, Columns | None], list[_Parsed]] = {}
+        self._last_forms: set[Form] = set()  # of the lines that the last block ended with
+
+    def take(self, data: bytes) -> None:
+        """The log's next bytes, as written."""
+        self._held += data
+        while len(self._held) >= (size := self._block_size()) + _LOOKAHEAD:
+            self._read_for_good(size)
+
+    def start_run(self, line: int) -> None:
+        """A new run begins at this line of the log. The steps above it are forgotten."""
+        self._first_line = line
+        self._run_starts.append(line)
+        self._log = StepLog([sample for sample in self._log.settled if sample.line >= line])
+
+    def publish(self, *, ended: bool = False) -> None:
+        """Bring the Run up to the last byte taken."""
+        held = bytes(self._held)
+        end = _after_last_break(held, len(held))
+        thinning = self._new_thinning() if self._run_starts else self._thinning.copied()
+        newest = self._read(held[:end], self._offset, self._line, thinning, ends=True)
+        self._log.newest = newest + self._unfinished(held, end, ended=ended)
+        self._show(thinning)
+
+    def _new_thinning(self) -> Thinning:
+        return Thinning(1 if self._source < _CLOSELY_KEPT_LOGS else _COARSER)
+
+    def _block_size(self) -> int:
+        return min(_LARGEST_BLOCK, max(_SMALLEST_BLOCK, self._offset // _BLOCKS_A_DOUBLING))
+
+    def _read_for_good(self, size: int) -> None:
+        held = self._held
+        end = _after_last_break(held, size) or _after_last_break(held, size + _LOOKAHEAD)
+        with memoryview(held) as view:
+            data, following = bytes(view[: end or size]), bytes(view[end : size + _LOOKAHEAD])
+        lines = count_lines(data, 0, len(data))
+        while self._run_starts and self._run_starts[0] < self._line + lines:
+            self._thinning = self._new_thinning()
+            del self._run_starts[0]
+        if end:
+            samples = self._sampled(data, lines) if self._thinning.steps > EVERY_LOSS_STEPS else None
+            if samples is None:
+                samples = self._read(
+                    data, self._offset, self._line, self._thinning, ends=not self._has_steps(following)
+                )
+                self._last_forms = {sample.form for sample in samples[-2:]}
+            self._log.settled += samples
+        self._log.newest = []
+        self._in_long_record = not end
+        self._offset, self._line = self._offset + len(data), self._line + lines
+        del held[: len(data)]
+        self._parsed.clear()
+        self._show(self._thinning)
+
+    @property
+    def _has_tables(self) -> bool:
+        """Whether a table's header stands above what is held."""
+        return bool(self._headers) and self._headers[0][0] < self._offset
+
+    def _has_steps(self, text: bytes) -> bool:
+        return STEP_LINE.is_in(text) or (self._has_tables and TABLE_ROW.is_in(text))
+
+    def _sampled(self, data: bytes, lines: int) -> list[Sample] | None:
+        """The last steps of a block, unless it has something unusual or ends otherwise than the one before."""
+        if UNUSUAL.is_in(data):
+            return None
+        start = _after_last_break(data, max(0, len(data) - _SAMPLE_BYTES))
+        line = self._line + lines - count_lines(data, start, len(data))
+        samples = self._read(data[start:], self._offset + start, line, Thinning(1), ends=True)[-2:]
+        return samples if self._last_forms.intersection(sample.form for sample in samples) else None
+
+    def _show(self, thinning: Thinning) -> None:
+        log = self._log
+        log.thinned = thinning.left_out > 0
+        log.sampled = "all" if thinning.steps > EVERY_LOSS_STEPS else None
+        if thinning.steps > EVERY_FIGURE_STEPS and log.thinned and not log.sampled:
+            log.sampled = "all but losses"
+        if log.settled or log.newest:
+            self._run.steps[self._source] = log
+        else:
+            self._run.steps.pop(self._source, None)
+
+    def _read(self, data: bytes, offset: int, line: int, thinning: Thinning, *, ends: bool) -> list[Sample]:
+        """The samples to keep of some whole records, which start at this offset and in this line."""
+        if self._in_long_record and offset == self._offset:
+            rest = len(data.splitlines()[0]) if data else 0
+            data, offset = data[rest:], offset + rest
+        block = Block(data, has_tables=self._has_tables)
+        self._note_headers(block, offset)
+
+        def text_of(indexes: list[int]) -> bytes:
+            return self._clean(b"\n".join(map(block.records.__getitem__, indexes)))
+
+        kept = thinning.choose(
+            self._statements(block, offset), text_of, ends=ends, keeps_all=self._run.keeps_every_step
+        )
+        samples: list[Sample] = []
+        counted = 0
+        for index, begin in zip(kept, block.starts(kept), strict=True):
+            line += count_lines(data, counted, begin) if begin > counted else 0
+            counted = begin
+            samples += self._samples(block.records[index], offset + begin, line)
+        return samples
+
+    def _note_headers(self, block: Block, offset: int) -> None:
+        indexes = sorted(i for each in block.statements if may_be_header(block.records[each[-1]]) for i in each)
+        for index, begin in zip(indexes, block.starts(indexes), strict=True):
+            if self._headers and offset + begin <= self._headers[-1][0]:
+                continue  # it was noted when the block was still incomplete
+            columns = columns_of(self._clean(block.records[index]).decode(errors="replace"))
+            if columns and columns != self._columns_at(offset + begin):
+                self._headers.append((offset + begin, columns))
+
+    def _columns_at(self, offset: int) -> Columns | None:
+        index = bisect_left(self._headers, (offset, ()))
+        return self._headers[index - 1][1] if index else None
+
+    def _statements(self, block: Block, offset: int) -> list[Statement]:
+        ends = sorted({index for indexes in block.statements for index in (indexes[0], indexes[-1])})
+        offsets = dict(zip(ends, block.starts(ends) if self._headers else ends, strict=True))
+        statements: list[Statement] = []
+        for indexes in block.statements:
+            columns = self._columns_at(offset + offsets[indexes[-1]])
+            first, last = (self._parse(block.records[index], columns) for index in (indexes[0], indexes[-1]))
+            if last := last or first:
+                # Of a bar and a message that follows it on its line, the message has the figures.
+                example = max(last, key=lambda parsed: len(parsed.step_line.values)).step_line
+                statements.append(Statement(indexes, (first or last)[0].step_line, example, columns is not None))
+        return statements
+
+    def _unfinished(self, held: bytes, start: int, *, ended: bool) -> list[Sample]:
+        """A redraw is written whole and ends only with the next one, but a line may have been cut anywhere."""
+        record, is_redraw = held[start:], held[start - 1 : start] == b"\r"
+        if not (ended or is_redraw) or len(record) > LONGEST_RECORD or (self._in_long_record and not start):
+            return []
+        if not (self._headers or STEP_LINE.is_in(record + b"\n")):
+            return []
+        line = self._line + count_lines(held, 0, len(held))
+        return self._samples(record, self._offset + start, line, whole=ended or b"%|" not in record)
+
+    def _samples(self, record: bytes, offset: int, line: int, *, whole: bool = True) -> list[Sample]:
+        if line < self._first_line:
+            return []
+        parsed = self._parse(record, self._columns_at(offset) if self._headers else None, whole=whole)
+        return [Sample(offset, line, rank, process, *step_line) for step_line, rank, process in parsed]
+
+    def _parse(self, record: bytes, columns: Columns | None, *, whole: bool = True) -> list[_Parsed]:
+        if whole and (known := self._parsed.get((record, columns))) is not None:
+            return known
+        found: list[_Parsed] = []
+        for text in self._clean(record).decode(errors="replace").split("\r"):  # Docker's records hold redraws
+            try:
+                step_lines = read_line(with_names(text, columns) if columns else text, whole=whole)
+            except Exception:
+                self._run.faults += 1
+                continue
+            if step_lines:
+                stream = self._streams.of(text)
+                found += [_Parsed(step_line, stream.rank, _tags(stream)) for step_line in step_lines]
+        if whole:
+            self._parsed[record, columns] = found
+        return found
+
+
+@lru_cache(maxsize=1024)
+def _tags(stream: Stream) -> str:
+    """The tags in the prefix of its lines."""
+    parent = stream.parent
+    return next(name for name, child in parent.children.items() if child is stream) + _tags(parent) if parent else ""
+
+
+def _after_last_break(data: bytes | bytearray, end: int) -> int:
+    newline = data.rfind(b"\n", 0, end)
+    return max(newline, data.rfind(b"\r", newline + 1, end)) + 1

@@ -1,0 +1,59 @@
+"""Quick searches for the lines that are worth parsing as steps. They may find too many, but never too few."""
+
+import re
+import threading
+from contextlib import suppress
+from functools import cached_property
+
+import hyperscan
+
+from ..engine.context import spellings
+
+
+class Search:
+    def __init__(self, *patterns: str) -> None:
+        self._patterns = patterns
+        self._one_at_a_time = threading.Lock()  # the database has one scratch space
+
+    @cached_property
+    def _database(self) -> hyperscan.Database:
+        database = hyperscan.Database()
+        database.compile(expressions=[pattern.encode() for pattern in self._patterns])
+        return database
+
+    def ends_in(self, text: bytes, most: int | None = None) -> list[int]:
+        """The offset just past each match. The search stops once it has found `most`."""
+        ends: list[int] = []
+
+        def on_match(_number: int, _start: int, end: int, _flags: int, _context: object) -> bool:
+            ends.append(end)
+            return len(ends) == most
+
+        with self._one_at_a_time, suppress(hyperscan.ScanTerminated):
+            self._database.scan(text, match_event_handler=on_match)
+        return sorted(ends)
+
+    def is_in(self, text: bytes) -> bool:
+        return bool(self.ends_in(text, 1))
+
+
+_SEPARATORS = r"(?:[^A-Za-z0-9\r\n]|\x1b\[[0-9;]+m)+"
+_LOSS = rf"(?i)loss[\w/]*(?: [a-z]+)*{_SEPARATORS}(?:tensor\(|np\.float)?(?:\d|nan|inf)"
+_COUNTERS = (
+    rf"(?i)(?:step|iter|iteration|epoch|batch|episode|update)s?(?:\(\w+\))?(?:{_SEPARATORS})?\d",
+    r" \[[\d:]+:\d\d[<,]",
+    r"\d ?(?:it/s|s/it|steps?/s|s/step)",
+)
+_MEMORY = r"(?i)mem(?:ory)?(?: \w+)*[:=] *[\d.]+ ?[mg]i?b"
+_HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance|metrics))"
+_WAITING = ("aiting for ", "aiting in ", "aiting on ", "aiting to ", "till waiting", "o available ")
+_NOT_FINITE = ("nan", "NaN", "NAN", "Inf", *(re.escape(f"inf{after}") for after in " ,;|'\")]}\t\r\n\x1b"))
+_TABLE_HEADER = r"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,])[^\r\n]*loss"
+_VALIDATION_LOSS = spellings(
+    ("val", "Val", "valid", "Valid", "alidation", "test", "Test"), list("_/ "), ("loss", "Loss")
+)
+
+STEP_LINE = Search(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_WAITING, _TABLE_HEADER)
+TABLE_ROW = Search(r"\d[ \t|,]+(?:-?\d+\.\d|nan)")
+# What is read even in the part of a log that is otherwise only sampled.
+UNUSUAL = Search(*_NOT_FINITE, *_VALIDATION_LOSS, *_WAITING)
