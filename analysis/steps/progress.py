@@ -3,15 +3,18 @@
 from typing import NamedTuple
 
 from ...model.run import Run
+from ...model.step_counts import CountedSteps
+from .clocks import furthest_counted
 from .divergence import Divergence, divergence
-from .pace import Speed, seconds_left, speed_of
+from .pace import Speed, counted_speed, seconds_left, speed_of
 from .training import Training
 from .trainings import training_of
 from .troubles import Overflow, Slowdown, Wait, overflowing, slowdown, waiting
 
 
-class Progress(NamedTuple):
+class StepProgress(NamedTuple):
     training: Training | None
+    counted: CountedSteps | None  # by the probe
     speed: Speed
     seconds_left: float | None
     divergence: Divergence | None
@@ -20,11 +23,15 @@ class Progress(NamedTuple):
     wait: Wait | None
 
 
-def progress_of(run: Run) -> Progress:
-    training = training_of(run)
-    speed, left, slower = Speed(None, []), None, None
+def progress_of(run: Run) -> StepProgress:
+    training, counted = training_of(run), furthest_counted(run)
+    speed, left, slower = Speed(), None, None
     if training:
         speed = speed_of(run, training)
         left = seconds_left(training, speed.seconds) if speed.seconds else None
         slower = slowdown(run, training, speed)
-    return Progress(training, speed, left, divergence(run), overflowing(run, training), slower, waiting(run))
+    elif counted:
+        speed = counted_speed(counted)
+    return StepProgress(
+        training, counted, speed, left, divergence(run), overflowing(run, training), slower, waiting(run)
+    )

@@ -164,6 +164,12 @@ class Training:
             firsts += group.samples[index : index + 1]
         return min(firsts, key=_BY_OFFSET, default=None)
 
+    def validates_between(self, start: float, end: float) -> bool:
+        """Whether one of the latest validation lines was printed from one x up to another."""
+        groups = self.tracks.groups.values()
+        lines = (group.samples for group in groups if group.form.phase == "validation" or _all_validation(group))
+        return any(start <= self.point_at(each.offset).x <= end for samples in lines for each in samples[-2:])
+
     def point_at(self, offset: int) -> Point:
         return self.points[max(0, bisect_right(self._offsets, offset) - 1)]
 
@@ -196,6 +202,10 @@ class Training:
         if self.total is None or self.step < self.total - (1 if from_zero else 0):
             return False
         return self.epochs_left == 0 if self.is_per_epoch else self.points[-1].restarts == 0
+
+
+def _all_validation(group: Group) -> bool:
+    return bool(group.form.figures) and all(figure.validation for figure in group.form.figures)
 
 
 def _is_sum(figure: Figure) -> bool:

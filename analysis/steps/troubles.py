@@ -1,6 +1,7 @@
 """What is worth a warning in a job that goes on: steps that are all skipped or slower, and a wait that lasts."""
 
 import re
+from collections.abc import Sequence
 from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
@@ -9,8 +10,9 @@ from ...model.place import Place
 from ...model.run import Run
 from ...model.steps import Sample
 from ..compile_todo import distinct_notes
+from .clocks import time_of
 from .divergence import READINGS, is_falling
-from .pace import Pace, Speed, steady, time_of
+from .pace import Speed, Stretch, steady
 from .training import Training
 from .trainings import sorted_steps
 
@@ -96,7 +98,7 @@ def _counted_skips(training: Training) -> Overflow | None:
 
 def slowdown(run: Run, training: Training, speed: Speed) -> Slowdown | None:
     """The latest steps are steadily slower than those before some point."""
-    history, after = speed.history, speed.seconds
+    history, after = speed.history, speed.typical
     if after is None:
         return None
     start = len(history)
@@ -119,7 +121,7 @@ def slowdown(run: Run, training: Training, speed: Speed) -> Slowdown | None:
     return Slowdown(step, x, training.place(slow[0].first), before.seconds, after, recompile, compiled)
 
 
-def _is_usual(seconds: float, earlier: list[Pace]) -> bool:
+def _is_usual(seconds: float, earlier: Sequence[Stretch]) -> bool:
     """Whether the job has often been this slow and recovered, as it does where batches are sorted by length."""
     warm = list(dropwhile(lambda pace: pace.seconds > seconds / _SAME_PACE, earlier))
     alike = sum(pace.steps for pace in warm if seconds / _SAME_PACE < pace.seconds < seconds * _SAME_PACE)
@@ -134,7 +136,7 @@ def _recompile_between(run: Run, source: int, first: Sample, last: Sample) -> No
     return None
 
 
-def _compiled_between(run: Run, first: Pace, last: Pace) -> bool:
+def _compiled_between(run: Run, first: Stretch, last: Stretch) -> bool:
     if run.job is None:
         return False
     start, end = time_of(run.job, first.first), time_of(run.job, last.last)

@@ -1,6 +1,8 @@
 """Rates, time left, and when steps raise an alarm."""
 
 import random
+import re
+from itertools import accumulate
 
 import pytest
 from json_kit import report_object
@@ -10,7 +12,9 @@ from steps_kit import bar, bars, clock, epochs, hugging_face, loop, report
 from inductop.analysis.steps.pace import steady_step_time
 from inductop.model.job import Job, Mark, Tick
 from inductop.model.place import Source
+from inductop.model.requests import ProcessId
 from inductop.model.run import Run
+from inductop.model.step_counts import CountedSteps, StepCount
 from inductop.parsers.scanner import Scanner
 
 NAN = float("nan")
@@ -172,6 +176,75 @@ def test_the_rate_and_the_time_left_leave_compiles_out():
     steps = report("".join(timed([90, 40, 0.5, 0.5, 0.5, 0.5, 35, 0.5, 0.5, 0.5], start=86_300)))["steps"]
     assert (steps["seconds_per_step"], steps["seconds_left"]) == pytest.approx((0.5, 495))
     assert report("".join(timed([90, 40])))["steps"]["seconds_per_step"] is None
+
+
+def stalling(step, stall, period, count=200):
+    return [step + (stall if n % period == 0 else 0) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "".join(timed(stalling(0.1, 4, 40))),
+        "".join(timed(stalling(0.1, 4, 40))[4::5]),
+        re.sub(r"\.\d{3} ", " ", "".join(timed(stalling(0.1, 4, 40)))),
+        "".join(
+            f"step {n}/1000 loss 2.5 time: {1000 * each:.1f}ms\n" for n, each in enumerate(stalling(0.1, 4, 40), 1)
+        ),
+        "".join(line.replace("\n", " step_time: 0.1s\n") for line in timed(stalling(0.1, 4, 40))),
+    ],
+    ids=["clock", "every fifth step", "whole seconds", "printed time", "a printed time that leaves it out"],
+)
+def test_a_recurring_stall_counts_and_is_named(log):
+    found = report(log)
+    steps = found["steps"]
+    assert (steps["seconds_per_step"], steps["seconds_left"]) == pytest.approx((0.19, 152), rel=0.1)
+    assert steps["typical_seconds_per_step"] == pytest.approx(0.1, rel=0.1)
+    assert (steps["stall"]["every"], steps["stall"]["seconds"]) == (40, pytest.approx(4, abs=1))
+    assert steady_step_time(read(log)).seconds == steps["seconds_per_step"]
+
+
+@pytest.mark.parametrize(("period", "seconds"), [(7, 0.1 + 4 / 7), (3000, 0.1 + 4 / 3000)])
+def test_stalls_count_in_a_log_that_is_thinned(period, seconds):
+    steps = report("".join(timed(stalling(0.1, 4, period, 30_000))))["steps"]
+    assert steps["seconds_per_step"] == pytest.approx(seconds, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "seconds",
+    [[0.5] * 60 + [900] + [0.5] * 60, stalling(0.5, 20, 5, 20) + [0.5] * 99, [0.1] * 99 + [0.5] * 60],
+    ids=["once", "only at first", "slower for good"],
+)
+def test_these_stalls_do_not_recur(seconds):
+    steps = report("".join(timed(seconds)))["steps"]
+    assert (steps["seconds_per_step"], steps["stall"]) == (pytest.approx(0.5), None)
+
+
+def test_uneven_steps_count_in_full_but_name_no_stall():
+    seconds = [random.Random(n).choice([0.1] * 5 + [2.0]) for n in range(400)]
+    steps = report("".join(timed(seconds)))["steps"]
+    assert (steps["seconds_per_step"], steps["stall"]) == (pytest.approx(sum(seconds) / 400, rel=0.05), None)
+
+
+def counted(log):
+    """The probe counts a step every 0.1 s, and 4 s more after every 40th. The log has a line for each 20."""
+    run, ends = read(log), list(accumulate(stalling(0.1, 4, 40)))
+    run.job = Job(["python"], "/job", 0)
+    lines = log.splitlines(keepends=True)
+    run.job.clock = [Tick(ends[20 * n - 1], n, len("".join(lines[:n]))) for n in range(1, len(lines) + 1)]
+    counts = [StepCount(ends[n], n + 1, 0.1) for n in (*range(0, 200, 10), 199)]
+    run.counted_steps[ProcessId("host", 7)] = CountedSteps(None, counts, counts[0])
+    return report_object(run)["steps"]
+
+
+def test_the_probes_count_gives_the_rate_of_a_job_that_prints_nothing():
+    steps = counted("")
+    assert (steps["step"], steps["seconds_per_step"], steps["stall"]["every"]) == (200, pytest.approx(0.18, 0.01), 40)
+    assert steps.keys() == counted(loop("step {n} loss 2.5", range(20, 201, 20))).keys()
+
+
+def test_the_rate_is_in_the_logs_own_steps_where_batches_are_accumulated():
+    assert counted(loop("step {n} loss 2.5", range(80, 801, 80)))["seconds_per_step"] == pytest.approx(0.045, rel=0.1)
 
 
 def test_a_bars_average_over_a_compile_is_not_the_rate():

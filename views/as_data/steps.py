@@ -3,9 +3,11 @@
 import math
 
 from ...analysis.steps.divergence import final_streak, not_finite
-from ...analysis.steps.progress import progress_of
+from ...analysis.steps.pace import counted_speed
+from ...analysis.steps.progress import StepProgress, progress_of
 from ...analysis.steps.training import Training
 from ...model.run import Run
+from ...model.step_counts import CountedSteps
 from ...model.steps import Figure
 from ..sheet.cells import ViewOptions
 from ..steps.alarms import alarms
@@ -17,33 +19,61 @@ _MOST_NOT_FINITE = 100
 def steps_data(run: Run, options: ViewOptions) -> Json:
     progress = options.once(progress_of, run)
     training = progress.training
-    if training is None:
+    if training is None and progress.counted is None:
         return {"steps": None}
+    speed, stall = progress.speed, progress.speed.stall
+    steps = _printed(run, training, progress) if training else _unprinted(progress)
+    steps |= {
+        "seconds_per_step": speed.seconds,
+        "typical_seconds_per_step": speed.typical,
+        "stall": {"seconds": stall.seconds, "every": _count(stall.period), "share": stall.share} if stall else None,
+        "counted": [_counted(each) for each in run.counted_steps.values() if each.counts],
+        "alarms": [
+            {"kind": alarm.kind, "text": alarm.text, "fatal": alarm.fatal, **place_data(alarm.place)}
+            for alarm in alarms(run, options)
+        ],
+    }
+    return {"steps": steps}
+
+
+def _printed(run: Run, training: Training, progress: StepProgress) -> Json:
     streak, track = final_streak(training), training.track
     is_whole_run = not training.is_per_epoch or training.epochs_left is not None
     return {
-        "steps": {
-            "step": _count(training.step),
-            "total": training.total,
-            "counts": training.noun,
-            "epoch": None if track.epoch is None else _count(track.epoch),
-            "epochs": track.epochs,
-            "at_last_step": training.is_at_last_step,
-            "loss": _finite(training.latest(training.loss).value) if training.loss else None,
-            "loss_name": training.loss.name if training.loss else None,
-            "seconds_per_step": progress.speed.seconds,
-            "seconds_left": progress.seconds_left if is_whole_run else None,
-            "not_finite_since": _count(streak.step) if streak else None,
-            "not_finite": _not_finite(training),
-            "figures": [_figure(training, figure) for figure in training.figures],
-            "alarms": [
-                {"kind": alarm.kind, "text": alarm.text, "fatal": alarm.fatal, **place_data(alarm.place)}
-                for alarm in alarms(run, options)
-            ],
-            "thinned": run.steps[training.source].sampled is not None,
-            **place_data(training.place(track.latest)),
-        }
+        "step": _count(training.step),
+        "total": training.total,
+        "counts": training.noun,
+        "epoch": None if track.epoch is None else _count(track.epoch),
+        "epochs": track.epochs,
+        "at_last_step": training.is_at_last_step,
+        "loss": _finite(training.latest(training.loss).value) if training.loss else None,
+        "loss_name": training.loss.name if training.loss else None,
+        "seconds_left": progress.seconds_left if is_whole_run else None,
+        "not_finite_since": _count(streak.step) if streak else None,
+        "not_finite": _not_finite(training),
+        "figures": [_figure(training, figure) for figure in training.figures],
+        "thinned": run.steps[training.source].sampled is not None,
+        **place_data(training.place(track.latest)),
     }
+
+
+def _unprinted(progress: StepProgress) -> Json:
+    """The same fields, where only the probe has counted."""
+    assert progress.counted is not None
+    unknown = ("total", "epoch", "epochs", "loss", "loss_name", "seconds_left", "not_finite_since", "log", "line")
+    return {
+        "step": progress.counted.counts[-1].steps,
+        "counts": "step",
+        "rank": progress.counted.rank,
+        **dict.fromkeys(unknown),
+        **dict.fromkeys(("at_last_step", "thinned"), False),
+        "not_finite": [],
+        "figures": [],
+    }
+
+
+def _counted(counted: CountedSteps) -> Json:
+    return {"rank": counted.rank, "step": counted.counts[-1].steps, "seconds_per_step": counted_speed(counted).seconds}
 
 
 def _figure(training: Training, figure: Figure) -> Json:

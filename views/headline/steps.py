@@ -6,7 +6,7 @@ from ...analysis.verdict import Verdict
 from ...model.run import Run
 from ..sheet.cells import Span, ViewOptions
 from ..steps.alarms import Alarm, alarms, passing_nan
-from ..steps.words import latest_loss, live_progress, pace, position
+from ..steps.words import latest_loss, live_progress, pace, position, reached, stall_words
 from .words import Headline
 
 
@@ -23,18 +23,20 @@ def tell_of_steps(head: Headline, run: Run, options: ViewOptions, verdict: Verdi
         _lead_with(head, leading)
     elif found and not (head.advice or has_other_cause):
         head.advice = found[0].advice
-    if training is None:
+    if training is None and (progress.counted is None or run.suites):
         return
     if running:
         if leading:
             head.facts += ["the job is still running", live_progress(progress)]
-    elif is_unexplained and not leading:
+    elif training and is_unexplained and not leading:
         head.text = _how_the_log_ends(training)
     elif not run.suites:
-        head.facts.append(f"reached {position(training)}")
+        head.facts.append(f"reached {reached(progress)}")
     if not (running or leading or has_other_cause or run.suites):
-        head.facts += [fact for fact in (latest_loss(training), pace(progress)) if fact]
-    if not progress.divergence and (passing := passing_nan(run, training)):
+        head.facts += [fact for fact in (training and latest_loss(training), pace(progress)) if fact]
+    if not (leading or has_other_cause or run.suites) and (stall := stall_words(progress)):
+        head.facts.append(stall)
+    if training and not progress.divergence and (passing := passing_nan(run, training)):
         head.warnings.append(passing)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from ...analysis.steps.divergence import final_streak, not_finite
 from ...analysis.steps.events import EventKind, events_by_step
-from ...analysis.steps.progress import Progress
+from ...analysis.steps.progress import StepProgress
 from ...analysis.steps.training import Training, Value, stride_for
 from ...analysis.units import number
 from ...model.run import Run
@@ -19,6 +19,7 @@ from .words import amount, at_step, rate_noun, step_number
 TITLE = "Steps"
 
 _MOST_POINTS = 1536
+_LEVEL_POINTS = 600
 _MOST_CROSSES = 200
 _NOT_FINITE = "not finite"
 _MARKS: dict[EventKind, tuple[str, Tone]] = {
@@ -48,7 +49,7 @@ def points_of(values: Sequence[Value]) -> Points:
     return [(value.x, value.value) for value in values]
 
 
-def axis_marks(run: Run, training: Training, progress: Progress) -> list[AxisMark]:
+def axis_marks(run: Run, training: Training, progress: StepProgress) -> list[AxisMark]:
     events = sorted(set(events_by_step(run, training)), key=lambda event: list(_MARKS).index(event[1]))
     marks = [AxisMark(x, _MARKS[kind][0], kind, _MARKS[kind][1]) for x, kind in events]
     tone: Tone = "bad" if progress.divergence and progress.divergence.fatal else "warn"
@@ -71,7 +72,7 @@ def figure_chart(training: Training, figure: Figure, marks: Sequence[AxisMark], 
     return Chart(curves, span_of(training), partial(amount, figure, digits=3), _axis_ends(training), marks, from_zero)
 
 
-def rate_figure(training: Training, progress: Progress) -> Figure:
+def rate_figure(training: Training, progress: StepProgress) -> Figure:
     """Steps a second, or seconds a step if they are slow."""
     noun = rate_noun(training)
     history = progress.speed.history
@@ -79,7 +80,7 @@ def rate_figure(training: Training, progress: Progress) -> Figure:
     return Figure(f"{noun}/s", "step rate") if seconds <= 1 else Figure(f"s/{noun}", "step time")
 
 
-def rate_values(training: Training, progress: Progress) -> list[Value]:
+def rate_values(training: Training, progress: StepProgress) -> list[Value]:
     inverted = rate_figure(training, progress).kind == "step rate"
     return [
         Value(pace.x, training.position(pace.last)[1], 1 / pace.seconds if inverted else pace.seconds, pace.last)
@@ -87,8 +88,21 @@ def rate_values(training: Training, progress: Progress) -> list[Value]:
     ]
 
 
-def rate_chart(training: Training, progress: Progress, marks: Sequence[AxisMark]) -> Chart:
-    curve = Curve(rate_figure(training, progress).name, points_of(rate_values(training, progress)), "series3")
+def rate_levels(training: Training, progress: StepProgress) -> Points:
+    """A rate holds for its whole stretch. A line between the ends of two would show a change that never happened."""
+    speed, inverted = progress.speed, rate_figure(training, progress).kind == "step rate"
+    stretches = [(each.start, each.end, each.seconds / each.steps) for each in speed.intervals]
+    stretches = stretches or [(each.x - each.steps, each.x, each.seconds) for each in speed.history]
+    parts = max(1, _LEVEL_POINTS // max(1, len(stretches)))
+    return [
+        (start + (end - start) * (part + 0.5) / parts, 1 / seconds if inverted else seconds)
+        for start, end, seconds in stretches
+        for part in range(parts)
+    ]
+
+
+def rate_chart(training: Training, progress: StepProgress, marks: Sequence[AxisMark]) -> Chart:
+    curve = Curve(rate_figure(training, progress).name, rate_levels(training, progress), "series3")
     marks = [mark for mark in marks if mark.name != _NOT_FINITE]
     if progress.slowdown:
         marks.insert(0, AxisMark(progress.slowdown.x, "▼", "slower", "warn"))

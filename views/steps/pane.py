@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from ...analysis.steps.divergence import final_streak
-from ...analysis.steps.progress import Progress, progress_of
+from ...analysis.steps.pace import counted_speed
+from ...analysis.steps.progress import StepProgress, progress_of
 from ...analysis.steps.training import Training, Value
 from ...analysis.units import counted, joined
 from ...model.run import Run
@@ -22,11 +23,12 @@ from .charts import (
     points_of,
     rate_chart,
     rate_figure,
+    rate_levels,
     rate_values,
     span_of,
 )
 from .points import figure_sheet
-from .words import amount, at_step, pace, position, sampling_note
+from .words import amount, at_step, pace, position, rate, reached, sampling_note, stall_words, typical_pace
 
 _COLUMNS = (Column(""), Column("", right=True), Column("", drop=1), Column("", stretch=True))
 _KINDS_FIRST = ("loss", "gradient norm", "learning", "memory", "loss term", "other")
@@ -45,6 +47,8 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
     run = of_chosen_rank(run, options)
     progress = options.once(progress_of, run)
     training = progress.training
+    if training is None and progress.counted:
+        return _counted_sheet(run, progress)
     if training is None:
         return nothing(TITLE, "none printed" if options.rank is None else f"none printed by rank {options.rank}")
     figures = _other_figures(training)
@@ -57,10 +61,25 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
         rows["chart"] = partial(_chart_row, run, training, progress)
     if has_rates and training.loss:
         rows["rate"] = partial(_rate_row, training, progress)
+    if stall := stall_words(progress):
+        rows["stall"] = partial(Row, "stall", [Span(joined(typical_pace(progress), stall))])
     rows |= {figure: partial(_figure_row, training, figure) for figure in shown}
     more = counted(len(figures) - len(shown), "more figure") if len(shown) < len(figures) else ""
     footer = joined(more, sampling_note(run.steps[training.source]))
     return Sheet(TITLE, [Span(position(training))], _COLUMNS, LazyRows.of(rows), footer=footer, noun="figures")
+
+
+def _counted_sheet(run: Run, progress: StepProgress) -> Sheet:
+    """For a job that prints no steps: each process's, as the probe counted them."""
+    rows: RowBuilders = {}
+    for process, steps in run.counted_steps.items():
+        if steps.counts:
+            own = progress._replace(counted=steps, speed=counted_speed(steps))
+            name = "" if steps.rank is None else f"rank {steps.rank}"
+            cells = [name, Span(pace(own) or "", "strong"), Span(reached(own) or "", "dim"), stall_words(own) or ""]
+            rows[process] = partial(Row, process, cells)
+    summary = [Span(reached(progress) or "")]
+    return Sheet(TITLE, summary, _COLUMNS, LazyRows.of(rows), footer="counted at the optimizer", noun="processes")
 
 
 def _other_figures(training: Training) -> list[Figure]:
@@ -85,7 +104,7 @@ def _is_minor(training: Training, figure: Figure) -> bool:
     return training.count(figure) == 1
 
 
-def _chart_row(run: Run, training: Training, progress: Progress) -> Row:
+def _chart_row(run: Run, training: Training, progress: StepProgress) -> Row:
     marks, loss = axis_marks(run, training, progress), training.loss
     charts = [figure_chart(training, loss, marks)] if loss else []
     if len(progress.speed.history) > 1:
@@ -126,12 +145,13 @@ def _draw_charts(charts: Sequence[Chart], width: int, height: int) -> list[Spans
     return charts[0].draw(width, height)
 
 
-def _rate_row(training: Training, progress: Progress) -> Row:
+def _rate_row(training: Training, progress: StepProgress) -> Row:
     figure, values = rate_figure(training, progress), rate_values(training, progress)
     cells = [
         "rate",
-        Span(pace(progress) or "unsteady", "strong"),
-        *_range_and_trend(training, figure, values, "series3"),
+        Span(rate(training, progress.speed.seconds) if progress.speed.seconds else "unsteady", "strong"),
+        Span(extremes(figure, values), "dim"),
+        trend(rate_levels(training, progress), span_of(training), "series3", _TIMING_RANGE),
     ]
     place = progress.slowdown.place if progress.slowdown else training.place(values[-1].sample)
     return Row("rate", cells, place=place, open=partial(figure_sheet, None))

@@ -2,10 +2,13 @@
 
 import math
 
-from ...analysis.steps.progress import Progress
+from ...analysis.steps.progress import StepProgress
 from ...analysis.steps.training import Training
 from ...analysis.units import duration, joined, number, size
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
+
+_WORTH_TWO_RATES = 1.1
+_SECONDS = Figure("time", "time", "s")
 
 
 def amount(figure: Figure, value: float, digits: int = 4) -> str:
@@ -34,12 +37,12 @@ def at_step(training: Training, step: float) -> str:
     return f"{training.noun} {step_number(step)}"
 
 
-def rate_noun(training: Training) -> str:
+def rate_noun(training: Training | None) -> str:
     """As in tqdm's `it/s`."""
-    return "epoch" if training.noun == "epoch" else "it"
+    return "epoch" if training and training.noun == "epoch" else "it"
 
 
-def rate(training: Training, seconds: float) -> str:
+def rate(training: Training | None, seconds: float) -> str:
     noun = rate_noun(training)
     if seconds <= 1:
         return f"{number(1 / seconds, 3)} {noun}/s"
@@ -59,7 +62,7 @@ def _of(noun: str, count: float, total: int | None) -> str:
     return f"{noun} {step_number(count)}" + (f" of {total:,}" if total else "")
 
 
-def time_left(progress: Progress) -> str | None:
+def time_left(progress: StepProgress) -> str | None:
     training = progress.training
     if training is None or not progress.seconds_left:
         return None
@@ -74,14 +77,43 @@ def latest_loss(training: Training) -> str | None:
     return f"{name} {number(training.latest(training.loss).value)}"
 
 
-def pace(progress: Progress) -> str | None:
-    return rate(progress.training, progress.speed.seconds) if progress.training and progress.speed.seconds else None
+def pace(progress: StepProgress) -> str | None:
+    """The true rate, and the typical step's where stalls set the two apart."""
+    if not progress.speed.seconds:
+        return None
+    words, typical = rate(progress.training, progress.speed.seconds), typical_pace(progress)
+    return f"{words} ({typical})" if typical else words
 
 
-def live_progress(progress: Progress) -> str:
+def typical_pace(progress: StepProgress) -> str | None:
+    speed = progress.speed
+    if speed.seconds and speed.typical and speed.seconds > _WORTH_TWO_RATES * speed.typical:
+        return f"typically {rate(progress.training, speed.typical)}"
+    return None
+
+
+def stall_words(progress: StepProgress) -> str | None:
+    """As in `a stall of 4.6 s every 40 steps takes 65% of the time`."""
+    stall, training = progress.speed.stall, progress.training
+    if stall is None:
+        return None
+    what = "validation" if training and training.validates_between(stall.last.start, stall.last.end) else "a stall"
+    every = f"{'every' if stall.is_exact else 'about every'} {step_number(stall.period)}"
+    noun = training.noun if training else "step"
+    return f"{what} of {amount(_SECONDS, stall.seconds)} {every} {noun}s takes {stall.share:.0%} of the time"
+
+
+def reached(progress: StepProgress) -> str | None:
+    """By the log, or else by the probe's count."""
+    if progress.training:
+        return position(progress.training)
+    return f"step {progress.counted.counts[-1].steps:,}" if progress.counted else None
+
+
+def live_progress(progress: StepProgress) -> str:
     """For the verdict line of a live run."""
     training = progress.training
     if training is None:
-        return ""
+        return joined(reached(progress), pace(progress))
     left = f"that was its last {training.noun}" if training.is_at_last_step else time_left(progress)
     return joined(position(training), pace(progress), left, latest_loss(training))
