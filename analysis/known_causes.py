@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from ..model.incidents import DEVICE_ASSERT, KERNEL_FAULTS, Incident
+from ..model.incidents import DEVICE_ASSERT, KERNEL_FAULTS, Event, Incident
 from ..model.run import Run
 from .advice.oom import HOST_ADVICE, diagnose
 from .advice.quoted import after_quoted, quoted_advice
@@ -14,7 +14,7 @@ from .mismatch import mismatch_of
 
 
 class KnownCause(NamedTuple):
-    pattern: str  # sought in "Name: gist", the cause's message and its evidence
+    sign: str | tuple[Event, ...]  # a pattern for "Name: gist", the message and the evidence; or the events
     meaning: str
     step: str
     within: str = ""  # must be found too, there or in the frames and the chain's other messages
@@ -226,8 +226,7 @@ KNOWN_CAUSES = (
     ),
     # Ranks.
     KnownCause(
-        r"collective operation timeout|watchdog got stuck|Heartbeat monitor timed out|NCCL operations have failed"
-        r"|Timed out waiting \d+ms for (?:recv|send)",
+        ("collective timeout",),
         "the ranks that report it are those that waited: the one at fault is often silent or still compiling",
         _SILENT_RANKS,
     ),
@@ -237,9 +236,10 @@ KNOWN_CAUSES = (
         f"{_SILENT_RANKS}; one that is killed for lack of host RAM prints nothing",
     ),
     KnownCause(
-        r"^exit code \d+: reported by torchrun",
+        ("torchrun report",),
         "the rank's own error, if it printed one, is not in this log",
         "with --redirects it is in torchrun's --log-dir: open that folder, or use --tee 3",
+        within=r"^exit code ",  # a signal has advice of its own, and an error above it is the cause
     ),
     KnownCause(
         r"Duplicate GPU detected",
@@ -269,7 +269,7 @@ KNOWN_CAUSES = (
         "use a smaller batch or precision, or a larger slice",
     ),
     KnownCause(
-        r"^oom-kill: Slurm|^srun: Out Of Memory",
+        ("slurm oom kill",),
         "host RAM ran out, not GPU memory",
         "ask for more with --mem, or cut DataLoader workers and TORCHINDUCTOR_COMPILE_THREADS",
     ),
@@ -291,22 +291,22 @@ KNOWN_CAUSES = (
     ),
     # Deaths.
     KnownCause(
-        r"Slurm cancelled the job: time limit|exceeded its time limit|TERM_RUNLIMIT|job killed: walltime",
+        ("time limit",),
         "the scheduler's time limit ended the job",
         "ask for more time, or save a checkpoint before the limit and resume from it",
     ),
     KnownCause(
-        r"Slurm cancelled the job: job requeue",
+        ("requeue",),
         "the job was put back in the queue, and Slurm will run its script from the beginning",
         "have the script resume from its last checkpoint",
     ),
     KnownCause(
-        r"Slurm cancelled the job: (?:node failure|preemption)|^stopped: Node failure|TERM_PREEMPT",
+        ("lost node",),
         "the job lost its node; it is not at fault",
         "resume it from its last checkpoint; sbatch --requeue lets Slurm start it again",
     ),
     KnownCause(
-        r"^watchdog: .*[Ww]atchdog timeout \(",
+        ("server watchdog",),
         "a step ran past the server's watchdog: a hang, or a long first compile",
         "if it was compiling, raise --watchdog-timeout; else look for the rank that stopped first",
     ),
@@ -338,7 +338,7 @@ def next_step(incident: Incident, run: Run) -> tuple[str, str] | None:
     if known is None:
         quoted = quoted_advice(incident)
         return (gist(incident), quoted) if quoted else None
-    if known.pattern == _RECOMPILE_LIMIT and (advice := _for_last_guard(incident, run)):
+    if known.sign == _RECOMPILE_LIMIT and (advice := _for_last_guard(incident, run)):
         return advice
     already_set = known.setting and is_on(known.setting, run, incident)
     return known.meaning, after_quoted(incident, known.step_if_set if already_set else known.step)
@@ -355,8 +355,11 @@ def _recognise(incident: Incident) -> KnownCause | None:
             *(f"{frame.path} {frame.function} {frame.code}" for frame in frames),
         ]
     )
-    matching = (row for row in KNOWN_CAUSES if re.search(row.pattern, text) and re.search(row.within, surroundings))
-    return next(matching, None)
+    for row in KNOWN_CAUSES:
+        has_sign = re.search(row.sign, text) if isinstance(row.sign, str) else incident.event in row.sign
+        if has_sign and re.search(row.within, surroundings):
+            return row
+    return None
 
 
 def _for_last_guard(incident: Incident, run: Run) -> tuple[str, str] | None:

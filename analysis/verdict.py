@@ -26,9 +26,9 @@ class _Tier(IntEnum):
     OWN_ERROR = 0
     LAUNCHER_WITH_NEWS = 1  # it tells of a failure that no process printed
     SECONDARY = 2
-    ECHO = 3
+    CONSEQUENCE = 3
     LAUNCHER_REPEATING = 4
-    SECONDARY_ECHO = 5
+    SHUTDOWN = 5
 
 
 class Verdict(NamedTuple):
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
     crash: Incident | None = None  # what brought the run down, as against failing a test
     first_test_failure: Incident | None = None
     culprit: int | None = None  # the rank that failed first
-    suspects: tuple[int, ...] = ()  # when the only errors are echoes: the ranks that printed none
+    suspects: tuple[int, ...] = ()  # when the only errors are consequences: the ranks that printed none
     interruption: Incident | None = None  # Ctrl-C
     hang: Stuck | None = None  # the collective that the culprit never reached, where the probe saw that
 
@@ -50,7 +50,7 @@ def judge(run: Run) -> Verdict:
     job = run.job
     ending = job.ending if job else None
     fatal = [incident for incident in run.incidents if incident.fate == "fatal"]
-    interruption = next((incident for incident in fatal if incident.interrupted), None)
+    interruption = next((incident for incident in fatal if incident.role == "ctrl-c"), None)
     stopped = interruption is not None or (ending is not None and _was_stopped(run, ending))
     if stopped:
         fatal = [incident for incident in fatal if not _comes_of_stopping(incident, interruption)]
@@ -62,7 +62,7 @@ def judge(run: Run) -> Verdict:
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
     cut_short = _is_cut_short(job) if job else run.lines == 0
     if stopped or unresolved or cut_short or open_suite(run) or vanished_process(run) or run.partial:
-        with_stack = (incident for incident in run.incidents if incident.interrupted and incident.user_frame)
+        with_stack = (incident for incident in run.incidents if incident.role == "ctrl-c" and incident.user_frame)
         return Verdict("incomplete", interruption=interruption and next(with_stack, interruption))
     return Verdict("passed" if ending or any(suite.ok for suite in run.suites) else "no-failure-seen")
 
@@ -102,20 +102,20 @@ def _was_stopped(run: Run, ending: Ending) -> bool:
 
 
 def _comes_of_stopping(incident: Incident, interruption: Incident | None) -> bool:
-    if incident.interrupted:
+    if incident.role == "ctrl-c":
         return True
     if interruption is None:
-        return incident.echo or incident.kind == "launcher"
+        return incident.is_consequence or incident.kind == "launcher"
     is_earlier = incident.place.source == interruption.place.source and incident.place.line < interruption.place.line
     if is_earlier and incident.cause and "timeout" in incident.cause.message.lower().replace("timed out", "timeout"):
         return False  # the job had hung
-    return incident.echo or (incident.secondary and not is_earlier)
+    return incident.is_consequence or (incident.is_secondary and not is_earlier)
 
 
 def _blame(run: Run, fatal: list[Incident], test_failure: Incident | None, *, tests_failed: bool) -> Verdict:
     blamed = next((incident.blames for incident in fatal if incident.blames is not None), None)
     crash = _first_cause(run, fatal, blamed)
-    if crash and crash.kind == "launcher" and crash.echo and tests_failed:
+    if crash and crash.kind == "launcher" and crash.is_consequence and tests_failed:
         crash = None  # the exit code only repeats what the tests said
     if (hang := hang_behind(run, crash)) and hang.ranks:
         return Verdict("failed", crash, test_failure, hang.ranks[0], hang=hang)
@@ -125,9 +125,9 @@ def _blame(run: Run, fatal: list[Incident], test_failure: Incident | None, *, te
     rank = cause.place.rank if cause else None
     if cause and rank is None:  # a hook may print the same traceback again, with its rank
         rank = next((i.place.rank for i in fatal if i.place.rank is not None and _alike(i, cause)), None)
-    if crash and crash.echo and rank is not None and (silent := _silent_ranks(run, fatal)):
+    if crash and crash.is_consequence and rank is not None and (silent := _silent_ranks(run, fatal)):
         # The ranks that reported it only lost a peer. If a launcher lists just one silent rank, that is the peer.
-        is_sure = len(silent) == 1 and any(silent[0] in incident.also_ended for incident in fatal)
+        is_sure = len(silent) == 1 and silent[0] in ranks_listed(fatal)
         return Verdict("failed", crash, test_failure, silent[0] if is_sure else None, silent)
     return Verdict("failed", crash, test_failure, blamed if rank is None else rank)
 
@@ -139,8 +139,13 @@ def _rank_named(report: Incident, blamed: int | None) -> int | None:
     return blamed if report.cause and report.cause.short_name == "ChildFailedError" else None
 
 
+def ranks_listed(incidents: list[Incident]) -> set[int]:
+    """Those that a launcher says ended along with the first to fail."""
+    return {rank for incident in incidents if incident.fate == "fatal" for rank in incident.also_ended}
+
+
 def _silent_ranks(run: Run, fatal: list[Incident]) -> tuple[int, ...]:
-    known = {*run.ranks, *(rank for incident in fatal for rank in incident.also_ended)}
+    known = {*run.ranks, *ranks_listed(fatal)}
     return tuple(sorted(known - {incident.place.rank for incident in fatal if incident.kind != "launcher"}))
 
 
@@ -151,17 +156,19 @@ def _alike(first: Incident, second: Incident) -> bool:
 def _first_cause(run: Run, fatal: list[Incident], blamed: int | None) -> Incident | None:
     """The earliest error of the lowest tier."""
     ranks_with_errors = {incident.place.rank for incident in fatal if incident.kind != "launcher"}
-    is_kill_explained = any(incident.cause and incident.cause.name == "oom-kill" for incident in fatal)
-    is_fault_raised = any(incident.poison and incident.kind != "device" for incident in fatal)
+    is_kill_explained = any(incident.event in ("oom kill", "slurm oom kill") for incident in fatal)
+    is_fault_raised = any(incident.is_gpu_fault and incident.kind != "device" for incident in fatal)
 
     def tier(incident: Incident) -> _Tier:
-        if incident.secondary or (is_kill_explained and incident.cause and incident.cause.name == "SIGKILL"):
-            return _Tier.SECONDARY_ECHO if incident.echo else _Tier.SECONDARY
+        if incident.is_secondary or (is_kill_explained and incident.cause and incident.cause.name == "SIGKILL"):
+            return _Tier.SHUTDOWN if incident.is_consequence else _Tier.SECONDARY
         if incident.kind != "launcher":
-            return _Tier.ECHO if incident.echo else _Tier.OWN_ERROR
+            return _Tier.CONSEQUENCE if incident.is_consequence else _Tier.OWN_ERROR
         # A rank that was killed or just exited prints nothing, and the others only report losing it.
         is_silent = incident.blames is not None and ranks_with_errors.isdisjoint((incident.blames, None))
-        says_more = not incident.echo and (incident.blames is None or incident.blames not in ranks_with_errors)
+        says_more = not incident.is_consequence and (
+            incident.blames is None or incident.blames not in ranks_with_errors
+        )
         return _Tier.LAUNCHER_WITH_NEWS if is_silent or says_more else _Tier.LAUNCHER_REPEATING
 
     def suspicion(incident: Incident) -> tuple[int, bool, bool, float]:

@@ -26,7 +26,31 @@ Kind = Literal[
     "device",  # a device-side assert, or a CUDA error logged in passing
 ]
 
-# After one of these errors the CUDA context is poisoned: every later call in the process fails too.
+# How an incident bears on the run's end.
+Role = Literal[
+    "cause",  # an error of its own
+    "ctrl-c",
+    "secondary",  # an error of its own, but the job was being stopped by then, or went on to another error
+    "consequence",  # its words point to another failure: a lost peer, a launcher's summary, a broken CUDA context
+    "shutdown",  # a consequence of an error or a stop that the log shows before it
+]
+
+# What the process that printed an incident did next, whatever came of the job.
+Effect = Literal["caught", "died", "unknown"]
+
+# The endings that later code must tell from the others. It never looks at a name or a message that we wrote.
+Event = Literal[
+    "collective timeout",
+    "lost node",
+    "oom kill",
+    "requeue",
+    "server watchdog",
+    "slurm oom kill",
+    "time limit",
+    "torchrun report",
+]
+
+# A GPU fault breaks the CUDA context: every later call in the process fails too.
 KERNEL_FAULTS = (
     "an illegal memory access was",
     "an illegal instruction was",
@@ -37,7 +61,8 @@ KERNEL_FAULTS = (
     "hardware stack error",
 )
 DEVICE_ASSERT = "device-side assert"
-POISON_PHRASES = (*KERNEL_FAULTS, f"{DEVICE_ASSERT} triggered")
+_GPU_FAULT = re.compile("|".join([*KERNEL_FAULTS, f"{DEVICE_ASSERT} triggered"]))
+MESSAGE_START = 400  # characters: further into a message, an error is only quoted
 
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/lib/python\d|/Lib/|^<(?:frozen|string|template|eval_with_key)|torchinductor_(?!\w*\.py$)"
@@ -60,6 +85,11 @@ class Frame(NamedTuple):
 @lru_cache(maxsize=4096)
 def _is_library(path: str) -> bool:
     return bool(_LIBRARY.search(path.replace("\\", "/")))
+
+
+@lru_cache(maxsize=256)
+def names_gpu_fault(message: str) -> bool:
+    return bool(_GPU_FAULT.search(message, 0, MESSAGE_START))
 
 
 def last_user_frame(frames: Sequence[Frame]) -> Frame | None:
@@ -91,18 +121,34 @@ class Incident:
     chain: list[Raised] = field(default_factory=list[Raised])  # causes first, wrappers last; empty when cut off
     cause: Raised | None = None  # the member of the chain that explains the most
     frames: tuple[Frame, ...] = ()  # the stack to show with the cause; also there when the traceback is cut off
-    echo: bool = False  # worded as a consequence: a lost peer, a launcher's summary, a dead CUDA context
-    poison: bool = False  # it kills the CUDA context
-    after_poison: bool = False  # an earlier incident had killed it
-    caught: bool = False  # a handler printed it, so the process outlived the exception
-    ended_process: bool = False  # a process died of it, whatever came of the job
-    interrupted: bool = False  # it is Ctrl-C
-    secondary: bool = False  # another error explains the end better: it came of a shutdown, or the job went on after it
-    after_output: bool = False  # ordinary output stands between it and its stream's previous error
+    role: Role = "cause"
+    effect: Effect = field(default="unknown", kw_only=True)  # assigned only by parsers/errors/fate.py
+    event: Event | None = None
+    after_gpu_fault: bool = False  # an earlier incident had broken its process's CUDA context
     blames: int | None = None  # the rank that a launcher names as the first to fail
     also_ended: tuple[int, ...] = ()  # the other ranks that the launcher lists
     evidence: tuple[tuple[int, str], ...] = ()  # related lines: number, text
     repeats: int = 1
+
+    @property
+    def is_consequence(self) -> bool:
+        return self.role in ("consequence", "shutdown")
+
+    @property
+    def is_secondary(self) -> bool:
+        return self.role in ("secondary", "shutdown")
+
+    @property
+    def is_gpu_fault(self) -> bool:
+        return self.cause is not None and names_gpu_fault(self.cause.message)
+
+    @property
+    def caught(self) -> bool:
+        return self.effect == "caught"
+
+    @property
+    def ended_process(self) -> bool:
+        return self.effect == "died"
 
     @property
     def cause_place(self) -> Place:

@@ -54,10 +54,10 @@ def _by_cause(incidents: list[Incident], crash: Incident | None) -> dict[tuple[s
 
 
 def _is_consequence(incident: Incident, verdict: Verdict) -> bool:
-    """An echo is the cause only where nothing better is known."""
+    """A consequence counts as the cause only where nothing better is known."""
     if verdict.hang and incident is verdict.crash:
         return True
-    if not incident.echo or incident.interrupted:
+    if not incident.is_consequence:
         return False
     is_cause = verdict.crash is not None and signature(incident) == signature(verdict.crash)
     return bool(verdict.suspects) or not is_cause
@@ -66,12 +66,12 @@ def _is_consequence(incident: Incident, verdict: Verdict) -> bool:
 def _incident_row(run: Run, incidents: list[Incident], verdict: Verdict | None = None) -> Row:
     first, fate = incidents[0], worst(incident.fate for incident in incidents)
     frame = first.user_frame
-    echo = verdict is not None and fate == "fatal" and _is_consequence(first, verdict)
+    follows = verdict is not None and fate == "fatal" and _is_consequence(first, verdict)
     mark, remark = glyph(fate), None
     tone = FATES[fate][2]
-    if echo:
+    if follows:
         mark, tone, remark = Span("↳", "dim"), "dim", "a consequence"
-    elif first.interrupted:
+    elif first.role == "ctrl-c":
         mark, tone, remark = Span("?", "warn"), "warn", "Ctrl-C"
     elif fate == "survived" and first.ended_process:
         mark, tone, remark = Span("!", "warn"), "warn", "job went on"
@@ -79,7 +79,7 @@ def _incident_row(run: Run, incidents: list[Incident], verdict: Verdict | None =
     ranks = on_ranks(each.blames if each.kind == "launcher" else each.place.rank for each in incidents)
     right = joined(remark, ranks, where(run, first.cause_place))
     line = cause_line(mark, count, Span(name_of(first), tone), gist(first), right)
-    under = [Span(f"    {at_frame(frame)}  {frame.code}", "dim")] if frame and fate == "fatal" and not echo else []
+    under = [Span(f"    {at_frame(frame)}  {frame.code}", "dim")] if frame and fate == "fatal" and not follows else []
     return Row(
         None,
         [line],

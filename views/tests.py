@@ -144,8 +144,8 @@ def _failure_row(run: Run, group: FailureGroup, options: ViewOptions) -> Row:
 
 
 def _which_tests(group: FailureGroup) -> str:
-    if group.poisoners:
-        first = group.poisoners[0]
+    if group.first_faults:
+        first = group.first_faults[0]
         return f"first {first.name}" + (f", after {short_id(first.previous)}" if first.previous else "")
     if shared := in_common(group.failures)[0]:
         return f"all have {', '.join(shared)}"

@@ -21,23 +21,24 @@ class FailureGroup:
     incident: Incident | None  # the first; None while no report has been printed
     failures: list[Failure] = field(default_factory=list[Failure])
     runners: list[str] = field(default_factory=list[str])  # of each failure
-    poisoners: list[Failure] = field(default_factory=list[Failure])  # in each process, the first to meet a dead context
+    # In each process, the first test to meet a broken CUDA context.
+    first_faults: list[Failure] = field(default_factory=list[Failure])
 
 
 def group_failures(suites: Iterable[Suite]) -> list[FailureGroup]:
-    """Largest first. What fails on a dead CUDA context is grouped with the test that first met it."""
+    """Largest first. What fails on a broken CUDA context is grouped with the test that first met it."""
     groups: dict[tuple[str, str], FailureGroup] = {}
     for suite in suites:
-        poisoned: dict[str, FailureGroup] = {}  # by worker
+        faulted: dict[str, FailureGroup] = {}  # by worker
         for failure in suite.failures:
             incident = failure.incident
-            group = poisoned.get(failure.worker) if _met_dead_context(incident) else None
+            group = faulted.get(failure.worker) if _met_broken_context(incident) else None
             if group is None:
                 key = _key_of(incident)
                 group = groups.get(key) or groups.setdefault(key, FailureGroup(key, incident))
-                if incident and incident.poison:
-                    poisoned[failure.worker] = group
-                    group.poisoners.append(failure)
+                if incident and incident.is_gpu_fault:
+                    faulted[failure.worker] = group
+                    group.first_faults.append(failure)
             group.failures.append(failure)
             group.runners.append(suite.runner)
     _join_shortened(groups)
@@ -52,8 +53,8 @@ def _key_of(incident: Incident | None) -> tuple[str, str]:
     return signature(incident)
 
 
-def _met_dead_context(incident: Incident | None) -> bool:
-    return incident is not None and (incident.poison or (incident.after_poison and incident.echo))
+def _met_broken_context(incident: Incident | None) -> bool:
+    return incident is not None and (incident.is_gpu_fault or (incident.after_gpu_fault and incident.is_consequence))
 
 
 def _join_shortened(groups: dict[tuple[str, str], FailureGroup]) -> None:
@@ -68,7 +69,7 @@ def _join_shortened(groups: dict[tuple[str, str], FailureGroup]) -> None:
             shortened = groups.pop(key)
             groups[whole].failures += shortened.failures
             groups[whole].runners += shortened.runners
-            groups[whole].poisoners += shortened.poisoners
+            groups[whole].first_faults += shortened.first_faults
         else:
             whole = key
 
@@ -94,12 +95,12 @@ def rerun_command(group: FailureGroup, failures: Sequence[Failure] | None = None
     """
     runner = group.runners[0]
     if not failures:
-        failures = group.poisoners[:1] or [
+        failures = group.first_faults[:1] or [
             failure for failure, its in zip(group.failures, group.runners, strict=True) if its == runner
         ]
     chosen: list[Failure] = []
     for failure in failures:
-        if failure.previous and any(failure is first for first in group.poisoners):
+        if failure.previous and any(failure is first for first in group.first_faults):
             chosen.append(replace(failure, test_id=_as_printed(failure.previous, failure.test_id), rerun=None))
         chosen.append(failure)
     distinct = {(failure.test_id, failure.name, failure.rerun): failure for failure in chosen}

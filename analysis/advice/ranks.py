@@ -6,7 +6,7 @@ from ...model.autotune import Table
 from ...model.incidents import Incident
 from ...model.run import RankOutput, Run
 from ..stuck import explaining_round, hang_behind
-from ..verdict import Verdict
+from ..verdict import Verdict, ranks_listed
 from .speed import is_tie
 
 State = Literal[
@@ -47,7 +47,7 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
     found = explaining_round(run) if hang else None
     waiting = set(found.waits[0].waiting if found else ())
     probed = (process.rank for process in run.requests.processes.values() if process.joined)
-    ended = {rank for incident in run.incidents if incident.fate == "fatal" for rank in incident.also_ended}
+    ended = ranks_listed(run.incidents)
     known = {*run.ranks, *probed, *ended, *suspects, *absent, *waiting, verdict.culprit}
     for rank in sorted(rank for rank in known if rank is not None):
         output, incident = run.ranks.get(rank), failures.get(rank)
@@ -61,7 +61,7 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
         elif rank == verdict.culprit:
             state, incident = "failed first", verdict.root_cause
         elif incident:
-            state = "lost its peers" if incident.echo else "failed"
+            state = "lost its peers" if incident.is_consequence else "failed"
         elif rank in waiting:
             state = "waited"
         elif behind_s > _QUIET_S or behind_lines > _QUIET_LINES_A_RANK * (len(run.ranks) + 4):
@@ -76,7 +76,7 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
 def _first_failures(run: Run) -> dict[int | None, Incident]:
     by_rank: dict[int | None, Incident] = {}
     for incident in run.incidents:
-        if incident.fate in ("fatal", "test") and incident.kind != "launcher" and not incident.interrupted:
+        if incident.fate in ("fatal", "test") and incident.kind != "launcher" and incident.role != "ctrl-c":
             by_rank.setdefault(incident.place.rank, incident)
     return by_rank
 

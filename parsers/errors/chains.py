@@ -5,10 +5,10 @@ import signal
 from functools import lru_cache
 from sys import intern
 
-from ...model.incidents import POISON_PHRASES, Frame, Incident, Raised, last_user_frame
+from ...model.incidents import MESSAGE_START, Frame, Incident, Raised, last_user_frame, names_gpu_fault
 from ...model.run import Run
 from ..engine.line import clipped
-from ..engine.streams import holds_any
+from .endings import ending_in_exception
 
 _EXCEPTION = re.compile(
     r"(?P<name>[A-Za-z_]\w*(?:\.(?:<locals>\.)?[A-Za-z_]\w*)*)(?:\([\w.]+\))?(?:: ?(?P<message>.*)|$)"
@@ -23,17 +23,6 @@ _WRAPPERS = (
     "BackendCompilerFailed", "InductorError", "LoweringException", "SubprocException", "RayTaskError",
     "ProcessRaisedException", "InternalTorchDynamoError", "RemoteTraceback", "ExceptionGroup", "RetryError",
 )  # fmt: skip
-# What says only that another process has failed.
-_ECHO = (
-    "ChildFailedError", "CalledProcessError", "SignalException", "EngineDeadError", "RendezvousConnectionError",
-    " by peer", "Broken pipe", "Socket Timeout", "failed to recv, got 0 bytes", "ms for send ", "ms for recv ",
-    "NCCL communicator was aborted", "remote process exited", "ncclRemoteError", "collective operation timeout",
-    "watchdog thread terminated", "watchdog got stuck", "ee root cause above", "stack trace for the root cause",
-    "DataLoader worker (pid(s)", "WorkerProc initialization failed", " terminated with exit code", "Executor failed",
-    "by signal: Terminated", "with signal SIGTERM", "RendezvousClosedError", "look up to see its traceback",
-    "Heartbeat monitor timed out", "NCCL operations have failed", "A worker died or was killed",
-    "Trials did not complete",
-)  # fmt: skip
 # A helper that gives up, or a wrapper, whose message adds nothing to the exception before it.
 _RELAY = re.compile(
     r"(?i)\bretr(?:y|ies|ied)\b(?!.* with url)|\b(?:\d+|all|max\w*) (?:attempts|tries)\b|giving up|gave up"
@@ -43,7 +32,6 @@ _RELAY = re.compile(
 _SIGNAL_RECEIVED = re.compile(r"got signal: (\d+)")
 _GLUED = re.compile(r"([A-Z]\w+?(?:Error|Exception|Interrupt))\1+(?=:|$)[: ]*")
 IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
-_REACH = 400  # into a message
 _MOST_CHAINED = 50
 _GPU_ERROR = re.compile(r"(?:CUDA|HIP)(?: driver)? [Ee]rror|Triton Error \[|CU[A-Z]+_STATUS_|cuDNN error")
 _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
@@ -72,15 +60,11 @@ def _once(repeated: str) -> str:
     return repeated[: (repeated + repeated).find(repeated, 1)]
 
 
-@lru_cache(maxsize=256)
-def is_poison(text: str) -> bool:
-    """Whether the error kills the CUDA context."""
-    return holds_any(text, POISON_PHRASES)
-
-
-@lru_cache(maxsize=256)
-def _is_echo(text: str) -> bool:
-    return text.startswith(("ExceptionGroup", "BaseExceptionGroup")) or text == "EOFError: " or holds_any(text, _ECHO)
+def _is_consequence(raised: Raised) -> bool:
+    text = f"{raised.name}: {raised.message[:MESSAGE_START]}"
+    if text.startswith(("ExceptionGroup", "BaseExceptionGroup")) or text == "EOFError: ":
+        return True
+    return ending_in_exception(text) is not None
 
 
 def is_wrapper(raised: Raised) -> bool:
@@ -100,16 +84,16 @@ def has_room(run: Run, incident: Incident) -> bool:
 def extend_message(incident: Incident, position: int, text: str) -> None:
     shorter = incident.chain[position]
     incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{clipped(text)}")
-    if len(shorter.message) < _REACH and (is_poison(text[:_REACH]) or _is_echo(text[:_REACH])):
+    if len(shorter.message) < MESSAGE_START and (names_gpu_fault(text) or ending_in_exception(text[:MESSAGE_START])):
         choose_cause(incident)
     elif incident.cause is shorter:
         incident.cause = incident.chain[position]
 
 
 def choose_cause(incident: Incident) -> None:
-    """Python ends a chain with the exception that mattered, unless that one only wraps or echoes another."""
+    """Python ends a chain with the exception that mattered, unless that one only wraps or follows from another."""
     chain = incident.chain
-    poisoned = stop = None
+    stop = None
     for raised in chain:
         name = raised.short_name
         if stop is None and name in ("KeyboardInterrupt", "SignalException"):
@@ -117,23 +101,19 @@ def choose_cause(incident: Incident) -> None:
         elif name.startswith("Process") and (spawned := _SPAWNED_RANK.search(raised.message)):
             incident.blames = int(spawned[1])
     telling = [raised for raised in chain if not is_wrapper(raised)] or chain
-    own: list[Raised] = []
-    for raised in telling:
-        message = raised.message[:_REACH]
-        if poisoned is None and is_poison(message):
-            poisoned = raised
-        if not _is_echo(f"{raised.name}: {message}"):
-            own.append(raised)
-    while len(own) > 1 and _RELAY.search(own[-1].message, 0, _REACH):
+    fault = next((raised for raised in telling if names_gpu_fault(raised.message)), None)
+    own = [raised for raised in telling if not _is_consequence(raised)]
+    while len(own) > 1 and _RELAY.search(own[-1].message, 0, MESSAGE_START):
         own.pop()
-    cause = poisoned or stop or (own or telling)[-1]
-    incident.cause = cause
-    incident.poison = poisoned is not None
-    incident.interrupted = cause is stop and _is_ctrl_c(cause)
-    if incident.after_poison and _GPU_ERROR.search(cause.message):
-        incident.echo = True
+    incident.cause = cause = fault or stop or (own or telling)[-1]
+    if row := ending_in_exception(f"{cause.name}: {cause.message[:MESSAGE_START]}"):
+        incident.event = row.event
+    if cause is stop and _is_ctrl_c(cause):
+        incident.role = "ctrl-c"
+    elif (incident.after_gpu_fault and _GPU_ERROR.search(cause.message)) or not (fault or cause in own):
+        incident.role = "shutdown" if incident.is_secondary else "consequence"
     else:
-        incident.echo = not poisoned and cause not in own
+        incident.role = "secondary" if incident.is_secondary else "cause"
     incident.frames = cause.frames
     for raised in (cause, *reversed(chain)):
         if last_user_frame(raised.frames):

@@ -3,11 +3,11 @@
 import re
 
 from ...model.compiles import Note
-from ...model.incidents import Incident, Kind, Raised
+from ...model.incidents import Incident, Kind, Raised, names_gpu_fault
 from ..engine.context import Context, Family, at, spellings
 from ..engine.line import Line, clipped
 from ..engine.margin import is_quoted, torch_record
-from .chains import choose_cause, is_poison
+from .chains import choose_cause
 from .fate import Fates
 from .traceback_block import HEADER, MLIR_ERROR_WITHIN, Announcement, TracebackReader
 
@@ -18,6 +18,7 @@ _SOURCE_LINE = r"(?! *Traceback| *metadata:).*"
 _NOT_SOURCE = ("Triton compilation failed: ", "'cc': ")
 _LONGEST_DUMP = 20_000
 _SUBPROCESS_OUTPUT = 200  # lines that a benchmarking process may print as it dies
+_RETRIED_WITHIN = 400  # lines
 
 
 class _KernelDump(Announcement):
@@ -84,6 +85,7 @@ class ExcusedErrors(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._fates = context.shared(Fates)
+        self._ptxas_error: Incident | None = None  # the latest, which may print more lines
 
     @at("error during autotuning:", "CUDA compilation error: ")
     def during_benchmark(self, line: Line) -> None:
@@ -106,6 +108,10 @@ class ExcusedErrors(Family):
             self._fates.excused(line.incident, line)
             self._fates.child_outlived(line.stream, line.number - _SUBPROCESS_OUTPUT)
 
+    @at("so the task will be retried")
+    def ray_retry(self, line: Line) -> None:
+        self._fates.child_outlived(self.context.streams.root, line.number - _RETRIED_WITHIN)
+
     @at("Triton compilation failed: ")
     def kernel(self, line: Line) -> bool:
         position = line.text.find("Triton compilation failed: ")
@@ -124,11 +130,11 @@ class ExcusedErrors(Family):
         if not found or line.incident or "assembly aborted" in found[1]:
             return
         latest = self._fates.latest_pending(line.stream)
-        if latest and latest.title == "ptxas failed":
+        if latest and latest is self._ptxas_error:
             return
         incident = self._incident(line, "compile", "ptxas failed")
         incident.cause = Raised("ptxas", found[1], line.number)
-        incident.chain, incident.caught = [incident.cause], True
+        incident.chain, self._ptxas_error = [incident.cause], incident
         self._fates.compile_failed(incident, line)
 
     @at("note: Pipeline failed while executing [")
@@ -170,7 +176,7 @@ class ExcusedErrors(Family):
         return incident
 
     def _incident(self, line: Line, kind: Kind, title: str) -> Incident:
-        return Incident(self.context.place(line), kind, title, caught=True)
+        return Incident(self.context.place(line), kind, title)
 
 
 def _explain(context: Context, incident: Incident, line: Line, text: str) -> None:
@@ -180,10 +186,10 @@ def _explain(context: Context, incident: Incident, line: Line, text: str) -> Non
     record = torch_record(text)
     reason = clipped((record.body if record else text).removeprefix("Exception ").strip())
     incident.evidence += ((line.number, reason),)
-    if is_poison(reason):  # the autotuner carries on, but the CUDA context is dead
+    if names_gpu_fault(reason):  # the autotuner carries on, but the CUDA context is broken
         incident.kind = "device"
         incident.chain.append(Raised("CUDA error", reason.removeprefix("CUDA error: "), line.number))
         choose_cause(incident)
-        context.shared(Fates).context_poisoned(incident, line)
+        context.shared(Fates).gpu_faulted(incident, line)
     else:
         context.shared(Fates).excused(incident, line)

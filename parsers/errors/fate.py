@@ -7,24 +7,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ...model.incidents import Fate, Incident
+from ...model.incidents import Effect, Fate, Incident, Role
 from ...model.run import Run
 from ...model.suites import Failure
-from ..engine.context import Context, Moment, per_piece
+from ..engine.context import Context
 from ..engine.line import Line
-from ..engine.piece import Piece
 from ..engine.streams import Stream
-from . import endings
+from . import job_outcome
 from .open_errors import SAME_DEATH_WITHIN, OpenErrors
 from .pending import Pending, is_open, related
 from .progress import Evidence, OutputSinceError
 from .rising_counter import RisingCounter
 from .survivors import shows_survivor
 from .suspects import is_optional_import, may_be_outlived, starts_in, wrongly_survived
-from .vllm_exit import is_servers_exit
+from .vllm import is_servers_exit
 
 # Who printed an exception, as far as its traceback shows.
-Origin = Literal[
+Printer = Literal[
     "clean-up",  # a finalizer or a tracker's thread, which the job does not depend on
     "fragment",  # there is only a line that names it
     "handler",  # the stack starts inside a function, or a logger announced it
@@ -34,7 +33,7 @@ Origin = Literal[
 ]
 
 # The least that must follow, to show that the job got past it.
-_NEEDS: dict[Origin, Evidence] = {
+_NEEDS: dict[Printer, Evidence] = {
     "clean-up": Evidence.OUTPUT,
     "fragment": Evidence.OUTPUT,
     "handler": Evidence.STEP,
@@ -58,21 +57,19 @@ class _Attempt:
 class Fates(OpenErrors):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self.progress_count = Moment()  # equal messages with no progress between them are one event
-        self.tests_ended = Moment()
-        self.process_began = Moment()
+        # Other families compare these counts with earlier ones, to learn whether such a thing has happened since.
+        self.progress_count = 0  # equal messages with no progress between them are one event
+        self.tests_ended = 0
+        self.processes_begun = 0
         self._attempts: dict[Stream, _Attempt] = {}  # by the launcher's stream
         self._stop: Incident | None = None  # what stopped the job from outside, until it is seen to work again
-
-    @per_piece()
-    def end_piece(self, _piece: Piece) -> None:
-        self._forget_last_error()
+        self._after_output: dict[Stream, Incident] = {}  # the latest with ordinary output since the error before it
 
     # An error is printed.
 
     def excused(self, incident: Incident, line: Line, *, listed: bool = True) -> None:
         """The code that prints it says that it carries on. One that is not `listed` stays out of the Run for now."""
-        incident.fate = "harmless"
+        incident.fate, incident.effect = "harmless", "caught"
         if listed:
             self._add(incident, line, "harmless")
 
@@ -82,6 +79,7 @@ class Fates(OpenErrors):
 
     def compile_failed(self, incident: Incident, line: Line) -> None:
         """Triton prints this even if an autotuner then swallows the error."""
+        incident.effect = "caught"
         self._add(incident, line, "unknown", Evidence.STEP)
 
     def traceback_began(self, incident: Incident, line: Line, *, as_warning: bool) -> None:
@@ -95,10 +93,13 @@ class Fates(OpenErrors):
         else:
             self._add(incident, line, "unknown", Evidence.PROGRESS)
 
-    def exception_named(self, incident: Incident, line: Line, origin: Origin) -> None:
-        """A traceback has got to an exception. In a chain, the last one's origin counts."""
-        needs = _NEEDS[origin]
-        incident.caught = needs <= Evidence.STEP
+    def exception_named(self, incident: Incident, line: Line, printer: Printer) -> None:
+        """A traceback has got to an exception. In a chain, the last one's printer counts."""
+        needs = _NEEDS[printer]
+        if needs <= Evidence.STEP:
+            incident.effect = "caught"
+        elif incident.caught:
+            incident.effect = "unknown"
         if incident.kind == "compile":
             needs = Evidence.STEP if incident.caught else Evidence.PROGRESS
         if incident.fate in ("harmless", "test") or self.is_replay(line.stream):
@@ -106,59 +107,63 @@ class Fates(OpenErrors):
         if incident.fate == "survived" and needs < Evidence.SAME_COUNTER:
             return
         stream = self._take(line.stream, incident)
-        if origin == "clean-up" or is_servers_exit(incident, line, self.context):
+        if printer == "clean-up" or is_servers_exit(incident, line, self.context):
             incident.fate = "harmless"
             return
         if incident.kind != "compile":
             incident.fate = "fatal"
-        if not incident.echo and not incident.interrupted:
+        if incident.role in ("cause", "secondary"):
             self._outlive_earlier_errors(stream, incident)
-        incident.ended_process = needs >= Evidence.SAME_COUNTER
+        incident.effect = _effect_of(needs)
         self._await(incident, line, stream, needs)
-        if incident.interrupted:
-            self.stopped_from_outside(incident, line)
+        if incident.role == "ctrl-c":
+            self.stopped_from_outside(incident, line, "ctrl-c")
 
     def error_printed(self, incident: Incident, line: Line, needs: Evidence) -> None:
         """A message with no traceback, which ends the job unless this much evidence follows."""
-        incident.caught = needs <= Evidence.STEP
-        incident.ended_process = needs >= Evidence.SAME_COUNTER
+        incident.effect = _effect_of(needs)
         self._add(incident, line, "fatal", needs)
 
     def process_died(self, incident: Incident, line: Line) -> None:
         """A signal, an abort, or a launcher's report of one."""
         self.error_printed(incident, line, Evidence.OUTLIVED)
 
-    def context_poisoned(self, incident: Incident, line: Line) -> None:
-        """The code that prints it carries on, but the CUDA context is dead."""
+    def gpu_faulted(self, incident: Incident, line: Line) -> None:
+        """The code that prints it carries on, but the CUDA context is broken."""
         self._add(incident, line, "fatal", Evidence.OUTLIVED)
 
-    def stopped_from_outside(self, incident: Incident, line: Line) -> None:
+    def stopped_from_outside(self, incident: Incident, line: Line, role: Role) -> None:
         """A scheduler or Ctrl-C is ending the job, so the errors that follow come from its shutdown."""
-        if incident.fate == "fatal" and (self._stop is None or self._stop.echo):
-            self._stop, incident.secondary = incident, False
+        if incident.fate == "fatal" and (self._stop is None or self._stop.is_consequence):
+            self._stop, incident.role = incident, role
             self.watch(line)
+        elif self._stop is not incident and role == "cause":
+            incident.role = "secondary"
 
     def _add(self, incident: Incident, line: Line, fate: Fate, needs: Evidence | None = None) -> None:
         incident.fate = "survived" if needs and self.is_replay(line.stream) else fate
         self.run.keep_incident(incident)
-        self._note_poison(incident, line.stream)
+        self._note_gpu_fault(incident, line.stream)
         if needs and incident.fate != "survived":
             output = self._output.get(line.stream)
-            incident.after_output = output is not None and output.goes_on
+            if output and output.goes_on:
+                self._after_output[line.stream] = incident
             self._await(incident, line, line.stream, needs)
 
     def _await(self, incident: Incident, line: Line, stream: Stream, needs: Evidence) -> None:
         if self._stop and self._stop is not incident and incident.cause:
-            incident.echo |= incident.kind == "launcher" or incident.cause.name == "SIGKILL"
+            if incident.role != "ctrl-c" and (incident.kind == "launcher" or incident.cause.name == "SIGKILL"):
+                incident.role = "shutdown"
             # A stop that gives no reason may be the answer to an error that has yet to reach the log.
-            incident.secondary |= incident.echo or not self._stop.echo
-        self._keep_open(incident, line, stream, Evidence.OUTLIVED if incident.poison else needs)
+            elif incident.is_consequence or not self._stop.is_consequence:
+                _make_secondary(incident)
+        self._keep_open(incident, line, stream, Evidence.OUTLIVED if incident.is_gpu_fault else needs)
 
     # The same process goes on.
 
     def progress(self, stream: Stream, *, sure: bool = True) -> None:
         """The process did some work. One step is not `sure`: it may have been held in a buffer."""
-        self.progress_count = Moment()
+        self.progress_count += 1
         if sure:
             self._output.pop(stream, None)
             self._stop = None
@@ -207,19 +212,19 @@ class Fates(OpenErrors):
         death = None if output.ordinary_lines else self._deaths.latest(line.stream)
         if death and death.needs == Evidence.SAME_COUNTER and shows_survivor(death.incident, line, self.context):
             self._deaths.take(line.stream, death.incident)
-            death.incident.caught, death.incident.ended_process = True, False
+            death.incident.effect = "caught"
             self._keep_open(death.incident, line, line.stream, Evidence.PROGRESS)
 
     def _outlive_earlier_errors(self, stream: Stream, later: Incident) -> None:
         """A process that raises anew has got past its earlier errors, unless they follow each other closely."""
-        latest = self._survivable.latest(stream)
-        if latest and (later.after_output or is_optional_import(latest.incident)):
+        latest, after_output = self._survivable.latest(stream), self._after_output.get(stream) is later
+        if latest and (after_output or is_optional_import(latest.incident)):
             for pending in self._survivable.of_stream(stream):
                 if may_be_outlived(pending.incident, later):
                     pending.incident.fate = "survived"
         death = self._deaths.latest(stream)
-        if death and death.needs == Evidence.SAME_COUNTER and later.after_output:
-            death.incident.secondary |= may_be_outlived(death.incident, later)
+        if death and death.needs == Evidence.SAME_COUNTER and after_output and may_be_outlived(death.incident, later):
+            _make_secondary(death.incident)
 
     def _counter_went_on(self, stream: Stream, counter: RisingCounter, line: Line) -> None:
         if counter.may_restart:  # the job was requeued
@@ -232,7 +237,8 @@ class Fates(OpenErrors):
                 continue
             if counter.covers(incident.place.line):
                 # Unless it was a worker's, a handler at the script's top level printed it.
-                incident.fate, incident.ended_process = "survived", starts_in(incident, "_bootstrap")
+                incident.fate = "survived"
+                incident.effect = "died" if starts_in(incident, "_bootstrap") else "unknown"
             elif incident.place.line > counter.last_line:  # too recent for this proof: it needs its own
                 again = RisingCounter(incident.place.line, line.number, counter.prefix_length)
                 self._counters.setdefault(stream, again)
@@ -246,7 +252,7 @@ class Fates(OpenErrors):
 
     def test_ended(self, stream: Stream, suite_line: int) -> None:
         """The runner is alive, so whatever died since its suite began was a child."""
-        self.tests_ended = Moment()
+        self.tests_ended += 1
         self.child_outlived(stream, suite_line)
         self.progress(stream)
 
@@ -305,7 +311,18 @@ class Fates(OpenErrors):
     def process_replaced(self) -> None:
         """What follows comes from a new process, with a new CUDA context."""
         self._latest.clear()
-        self.process_began = Moment()
+        self.processes_begun += 1
+
+
+def _effect_of(needs: Evidence) -> Effect:
+    if needs <= Evidence.STEP:
+        return "caught"
+    return "died" if needs >= Evidence.SAME_COUNTER else "unknown"
+
+
+def _make_secondary(incident: Incident) -> None:
+    if incident.role != "ctrl-c":
+        incident.role = "shutdown" if incident.is_consequence else "secondary"
 
 
 # The job has ended, or has other logs.
@@ -316,17 +333,20 @@ def conclude_fates(run: Run) -> None:
     job = run.job
     if job and job.ending:
         if job.ending.code == 0:
-            _excuse(endings.before_last_restart(run))
-            for incident in endings.disproved_by_success(run, job):
+            _excuse(job_outcome.before_last_restart(run))
+            for incident in job_outcome.disproved_by_success(run, job):
                 incident.fate = "survived"
-                incident.ended_process &= bool(run.suites)
+                if incident.ended_process and not run.suites:
+                    incident.effect = "unknown"
         elif not job.ending.stopped:
             _blame_last_traceback(run, run.lines)
-        for incident, is_excused in endings.known_deaths(run, job):  # what the probe saw beats what the log suggests
+        for incident, is_excused in job_outcome.known_deaths(
+            run, job
+        ):  # what the probe saw beats what the log suggests
             incident.fate = "survived" if is_excused else "fatal"
-            incident.ended_process, incident.caught = True, False
+            incident.effect = "died"
     elif len(run.sources) > 1:
-        _excuse([*endings.of_earlier_attempts(run), *endings.outlived_in_another_log(run)])
+        _excuse([*job_outcome.of_earlier_attempts(run), *job_outcome.outlived_in_another_log(run)])
 
 
 def _excuse(incidents: Iterable[Incident]) -> None:

@@ -5,7 +5,7 @@ from itertools import islice
 
 from ..engine.context import Family, at
 from ..engine.line import Line
-from .crashes import Crashes
+from .ending_reader import EndingReader
 from .fate import Fates
 
 _CALL_FAILED = re.compile(r"(?:^|(?<=[\s:]))(?P<name>\w*(?:Error|Exception))\(['\"]?(?P<message>.*?)['\"]?\)$")
@@ -32,4 +32,4 @@ class Hydra(Family):
                 break
             if found := _BAD_CONFIG.search(text[:2000]):
                 message = found[0]
-        self.context.shared(Crashes).record(line, "crash", name, message)
+        self.context.shared(EndingReader).record(line, "crash", name, message)

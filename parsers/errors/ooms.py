@@ -50,7 +50,7 @@ class Ooms(Family):
         super().__init__(context)
         self._fates = context.shared(Fates)
         self._progress_count = self._fates.progress_count
-        self._process_began = self._fates.process_began
+        self._processes_begun = self._fates.processes_begun
         self._of_process: deque[Oom] = deque(maxlen=100)  # since the last test suite ended
         self._recent: deque[tuple[Oom, Stream]] = deque(maxlen=2048)  # since the last progress
         self._unfinished: dict[Stream, _Unfinished] = {}
@@ -158,8 +158,8 @@ class Ooms(Family):
             self._recent.clear()
             if not self._fates.is_in_suite(line.stream):
                 self._of_process.clear()
-        if self._fates.process_began != self._process_began:
-            self._process_began = self._fates.process_began
+        if self._fates.processes_begun != self._processes_begun:
+            self._processes_begun = self._fates.processes_begun
             self._of_process.clear()
 
     def _printed_before(self, line: Line, oom: Oom) -> Oom | None:

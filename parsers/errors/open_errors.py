@@ -78,12 +78,12 @@ class OpenErrors(Family):
                 return owner
         return stream
 
-    def _note_poison(self, incident: Incident, stream: Stream) -> None:
-        """Note whether an earlier error of the same process has killed its CUDA context."""
+    def _note_gpu_fault(self, incident: Incident, stream: Stream) -> None:
+        """Note whether an earlier error of the same process has broken its CUDA context."""
         first_child = next(iter(stream.children.values()), None)
         for same_process in (stream, stream.parent, first_child):
             if same_process and (old := self._latest.get(same_process)):
-                incident.after_poison |= old.after_poison or (old.poison and old.fate in ("fatal", "test"))
+                incident.after_gpu_fault |= old.after_gpu_fault or (old.is_gpu_fault and old.fate in ("fatal", "test"))
         self._latest[stream] = incident
 
     def _forget_old_deaths(self, line: Line) -> None:
@@ -92,11 +92,6 @@ class OpenErrors(Family):
         if line.number - self._last_error_line > _WATCHED_LINES and not (self._suites or self._counters):
             self._deaths = PendingErrors()
         self._last_error_line = line.number
-
-    def _forget_last_error(self) -> None:
-        """Once that error is old its line no longer matters, and a worker that reads in parallel could not know it."""
-        if self.run.sources[self.context.source].lines - self._last_error_line > _WATCHED_LINES:
-            self._last_error_line = 0
 
     # The output after them.
 

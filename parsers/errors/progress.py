@@ -1,8 +1,13 @@
-"""Signs that a job has gone on with its work."""
+"""Signs that a job has gone on with its work. The step parser says what a step is; word lists judge other lines."""
 
 import re
+from collections.abc import Hashable, Iterator
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
+
+from ...model.steps import Form
+from ..steps.lines import read_line
 
 
 class Evidence(IntEnum):
@@ -15,16 +20,14 @@ class Evidence(IntEnum):
     OUTLIVED = 5  # a test runner or a launcher around the process carries on
 
 
-_STEP = re.compile(
-    r"\b(?:step|iter|iteration|epoch|batch|episode|global_step)s?(?:\(\w+\))?['\"]?[ :=#\[(]{1,12}\d"
-    r"|\bloss['\"]?[ :=]{1,3}-?\d|\d\.\d+ ?(?:tok(?:en)?s|samples|img|images)/s|\" 200\b|throughput"
-)
+# A server's work, which has no counter.
+_SERVING = re.compile(r"\d\.\d+ ?(?:tok(?:en)?s|samples|img|images)/s|\" 200\b|throughput")
 _MILESTONE = re.compile(
     r"100%\||trial \d+ finished|startup complete|running on (?:local url|http)"
     r"|starting server|server is (?:fired up|ready)"
 )
 # An exit hook may print these after a crash too. "Job finished" is left out: a batch script always prints it.
-_FAREWELL = re.compile(
+_CLOSING = re.compile(
     r"\b(?:saved|saving) (?:model|checkpoint)|\b(?:training|run) (?:is )?(?:complete|finished|done)"
     r"|(?<!job )(?:completed|finished) successfully"
 )
@@ -37,7 +40,6 @@ _DYING_OUTPUT = re.compile(
     r"|generation throughput: 0\.0 "
 )
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
-_BAR_COUNT = re.compile(r"\| *(\d+)/(\d+) \[")
 
 _REPEATS_OF_A_STEP = 2  # one may be the end of the exception's own message
 _REPEATS_OF_ANY_LINE = 5
@@ -52,12 +54,48 @@ def _shape(words: str) -> str:
     return "".join(_NUMBER.sub("", words).split())
 
 
+class _Step(NamedTuple):
+    form: Form
+    position: str  # what differs from one step to the next
+    has_figures: bool  # beside its counter
+
+
+def _step_in(text: str) -> _Step | None:
+    """Bars are left out, since one is drawn again as its process dies."""
+    text = text.rpartition("\r")[2]
+    if "%|" in text or not _NUMBER.search(text):
+        return None
+    for reading in read_line(text):
+        figures = reading.form.figures
+        counts = reading.epoch is not None or (reading.step is not None and reading.form.counter != "count")
+        if counts or any(figure.kind == "loss" for figure in figures):
+            position = repr((reading.epoch, reading.step, reading.values))
+            return _Step(reading.form, position, has_figures=counts and bool(figures))
+    return None
+
+
+def _may_be_dying(words: str, step: _Step | None) -> bool:
+    """The name of a step's figure, such as `top1_error`, is no sign of trouble."""
+    if step and step.has_figures:
+        for figure in step.form.figures:
+            words = words.replace(figure.name.lower(), "")
+    return bool(_DYING_OUTPUT.search(words))
+
+
 @lru_cache(maxsize=256)
-def is_step(text: str) -> bool:
-    words = _words(text)
-    return bool(
-        _STEP.search(words) or _MILESTONE.search(words) or _FAREWELL.search(words)
-    ) and not _DYING_OUTPUT.search(words)
+def shows_work(text: str) -> bool:
+    """Whether the line is a step, or some other sign that the job is at work."""
+    words, step = _words(text), _step_in(text)
+    is_work = step or _SERVING.search(words) or _MILESTONE.search(words) or _CLOSING.search(words)
+    return bool(is_work) and not _may_be_dying(words, step)
+
+
+def bar_counts(text: str) -> Iterator[tuple[int, int]]:
+    """The count and the total of each redraw of a bar in the line."""
+    for redraw in text.split("%|")[1:]:
+        for reading in read_line(redraw.partition("|")[2].partition("\r")[0])[:1]:
+            if reading.step is not None and reading.total is not None:
+                yield reading.step, reading.total
 
 
 class OutputSinceError:
@@ -67,34 +105,39 @@ class OutputSinceError:
         self.ordinary_lines = 0
         self.has_step = False
         self.shows_progress = False
-        self._numbers: dict[str, set[str]] = {}  # a loop prints the same words with other numbers
+        # A loop prints the same words with other numbers.
+        self._seen: dict[Hashable, set[Hashable]] = {}
 
     @property
     def goes_on(self) -> bool:
         return self.ordinary_lines >= _ORDINARY_LINES
 
     def read(self, text: str) -> None:
-        words = _words(text)
-        if not words or _DYING_OUTPUT.search(words):
+        words, step = _words(text), _step_in(text)
+        is_dying = _may_be_dying(words, step)
+        # A counter that moves beside its figures is progress, whatever else the line says.
+        if step and (step.has_figures or not is_dying):
+            self._saw(step.form, step.position, _REPEATS_OF_A_STEP)
+        if not words or is_dying:
             return
         self.ordinary_lines += 1
         self.shows_progress |= bool(_MILESTONE.search(words))
-        step = _STEP.search(words)
-        self.has_step |= bool(step or _FAREWELL.search(words))
-        if step:
-            self._saw(_shape(words[: step.end()]), words, _REPEATS_OF_A_STEP)
+        serving = _SERVING.search(words)
+        self.has_step |= bool(step or serving or _CLOSING.search(words))
+        if serving:
+            self._saw(_shape(words[: serving.end()]), words, _REPEATS_OF_A_STEP)
         elif sum(map(str.isalpha, words[-40:])) > 3:
             message = words.rpartition("]")[2]  # ranks differ in the numbers of their prefixes
             self._saw(_shape(message), message, _REPEATS_OF_ANY_LINE)
 
     def read_bar(self, text: str) -> None:
         """A bar that moves may not end its line for hours."""
-        for count in _BAR_COUNT.finditer(text):
-            self._saw(count[2], count[1], 2)
+        for count, total in bar_counts(text):
+            self._saw(total, count, _REPEATS_OF_A_STEP)
             if self.shows_progress:
                 break
 
-    def _saw(self, shape: str, instance: str, enough: int) -> None:
-        seen = self._numbers.setdefault(shape, set())
+    def _saw(self, shape: Hashable, instance: Hashable, enough: int) -> None:
+        seen = self._seen.setdefault(shape, set())
         seen.add(instance)
         self.shows_progress |= len(seen) >= enough

@@ -1,23 +1,22 @@
 """Whether the step counter that ran before a traceback goes on rising after it."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..engine.context import Context
 from ..engine.line import Line
 from ..steps.lines import counter_of
+from .progress import bar_counts
 
 # Python holds back this much of a redirected stdout, and writes it out after the traceback.
 BUFFERED_BYTES = 8 * 1024
 
 _REDRAW_BYTES = 80  # what each redraw of a bar counts for
 _MOST_COUNTERS = 8
-_BAR_COUNT = re.compile(r"\| *(\d{1,12})/(\d{1,12}) \[")
 
 Name = tuple[str, int | None]  # what a counter is called, and its total
 Position = tuple[float, int]  # the epoch and the step
-Finding = Literal["nothing new", "rose", "proven", "started afresh"]
+CounterNews = Literal["nothing new", "rose", "proven", "started afresh"]
 
 
 @dataclass(slots=True)
@@ -42,7 +41,7 @@ class RisingCounter:
     def covers(self, line_number: int) -> bool:
         return self.first_line <= line_number <= self.last_line
 
-    def read(self, line: Line, context: Context) -> Finding:
+    def read(self, line: Line, context: Context) -> CounterNews:
         if "%|" in line.text:
             return self._read_bar(line, context)
         self.written += max(0, len(line.text) - self.prefix_length) + 1
@@ -50,17 +49,17 @@ class RisingCounter:
             return self._saw(*counter, line, context)
         return "nothing new"
 
-    def _read_bar(self, line: Line, context: Context) -> Finding:
-        finding: Finding = "nothing new"
-        for count in _BAR_COUNT.finditer(line.text):
-            name, position = ("bar", int(count[2])), (0, int(count[1]))
+    def _read_bar(self, line: Line, context: Context) -> CounterNews:
+        finding: CounterNews = "nothing new"
+        for count, total in bar_counts(line.text):
+            name, position = ("bar", total), (0, count)
             if (news := self._saw(name, position, line, context)) in ("proven", "started afresh"):
                 return news
             if news == "rose":
                 finding = news
         return finding
 
-    def _saw(self, name: Name, position: Position, line: Line, context: Context) -> Finding:
+    def _saw(self, name: Name, position: Position, line: Line, context: Context) -> CounterNews:
         track, is_bar = self.tracks.get(name), name[0] == "bar"
         if track is None:
             if len(self.tracks) >= _MOST_COUNTERS:
@@ -86,7 +85,7 @@ class RisingCounter:
             if number > self.first_line:
                 continue
             if name[0] == "bar":
-                if counts := [int(count) for count, total in _BAR_COUNT.findall(text) if int(total) == name[1]]:
+                if counts := [count for count, total in bar_counts(text) if total == name[1]]:
                     return 0, counts[-1]
             elif (counter := counter_of(text)) and counter[0] == name:
                 return counter[1]

@@ -11,9 +11,9 @@ from ..engine.margin import is_prefix, margin_of, torch_record
 from ..engine.prefixes import TORCH_TAG
 from ..engine.streams import Stream
 from .chains import choose_cause, extend_message, has_room, is_wrapper, read_exception
-from .fate import Fates, Origin
-from .origins import origin_of
-from .progress import is_step
+from .fate import Fates, Printer
+from .printers import printer_of
+from .progress import shows_work
 from .stacks import FRAME, parse_frames
 
 HEADER = "Traceback (most recent call last)"
@@ -59,7 +59,7 @@ class Traceback(Block):
         self.incident = incident
         self._stream = line.stream
         self._lead = self._first_lead = lead
-        self.origin: Origin = "handler"  # known once the exception is; an inner traceback has its wrapper's
+        self.printer: Printer = "handler"  # known once the exception is; an inner traceback has its wrapper's
         self._has_message = False
         self._margin = margin_of(lead if is_prefix(lead) else "")
         self._indent: int | None = None  # of frame lines; None before the first
@@ -148,7 +148,7 @@ class Traceback(Block):
         """Lines that were printed before the block was opened."""
         self._stack += lines
 
-    def raise_at(self, line: Line, outermost_first: list[Raised], origin: Origin | None = None) -> None:
+    def raise_at(self, line: Line, outermost_first: list[Raised], printer: Printer | None = None) -> None:
         incident = self.incident
         frames = parse_frames("\n".join(self._stack))
         self._stack.clear()
@@ -163,12 +163,14 @@ class Traceback(Block):
         self.waits_long = False
         self._has_message = bool(outermost_first[-1].message) or line.text.endswith(":")
         if not self._inner:
-            self.origin = "exit hook" if _EXIT_HOOK.search(self._first_lead) else origin or origin_of(incident, frames)
+            self.printer = (
+                "exit hook" if _EXIT_HOOK.search(self._first_lead) else printer or printer_of(incident, frames)
+            )
         self._name_exception(line)
 
     def _name_exception(self, line: Line) -> None:
         length = len(self.incident.chain)
-        self._family.raised(line, self.incident, self.origin)
+        self._family.raised(line, self.incident, self.printer)
         self._position += len(self.incident.chain) - length  # a reason from above may have joined the chain
 
     def _read_message(self, line: Line) -> bool:
@@ -181,7 +183,7 @@ class Traceback(Block):
             return True
         self._message_lines += 1
         ended = self._progress_count != self._family.fates.progress_count or self._message_lines > _MOST_MESSAGE_LINES
-        if rest is None or ended or HEADER in rest or _MESSAGE_END.match(rest.lstrip()) or is_step(rest[:120]):
+        if rest is None or ended or HEADER in rest or _MESSAGE_END.match(rest.lstrip()) or shows_work(rest[:120]):
             return self._end()
         if self._is_foreign(line, rest, raised):
             return self._end()
@@ -242,7 +244,7 @@ class TracebackReader(Family):
         lead = line.text.partition(HEADER)[0].removesuffix("Original ") if lead is None else lead
         block = Traceback(self, incident, line, lead, inner=inside is not None)
         if inside:
-            block.origin = inside.origin
+            block.printer = inside.printer
         self.context.open(line.stream, block, line)
         parent = line.stream.parent
         # The tag may be a logger's, and on this line alone.
@@ -258,13 +260,13 @@ class TracebackReader(Family):
             self.tool_error = None
             choose_cause(incident)
 
-    def raised(self, line: Line, incident: Incident, origin: Origin) -> None:
+    def raised(self, line: Line, incident: Incident, printer: Printer) -> None:
         """The line names one more exception of the incident."""
         self.find_cause(line, incident)
         if incident.kind == "launcher":
-            origin = "exit hook"
+            printer = "exit hook"
         line.incident = self.latest[line.stream] = incident
-        self.fates.exception_named(incident, line, origin)
+        self.fates.exception_named(incident, line, printer)
 
 
 class Announcement(Block):

@@ -12,8 +12,8 @@ from ..engine.margin import EVERY_LINE, is_prefix, is_quoted, margin_of, torch_r
 from ..engine.prefixes import BEFORE_LABEL, WHOLE_TAG
 from ..engine.streams import Stream
 from .chains import read_exception
-from .fate import Fates, Origin
-from .origins import LEVEL, announcement
+from .fate import Fates, Printer
+from .printers import LEVEL, announcement
 from .stacks import FRAME
 from .traceback_block import HEADER, TracebackReader
 
@@ -147,7 +147,7 @@ class Tracebacks(Family):
         return False
 
     def _begin_at_exception(
-        self, line: Line, lead: str, text: str, origin: Origin | None = None, stack: Sequence[tuple[int, str]] = ()
+        self, line: Line, lead: str, text: str, printer: Printer | None = None, stack: Sequence[tuple[int, str]] = ()
     ) -> None:
         if raised := read_exception(text, line.number):
             incident = self._new_incident(line, lead)
@@ -155,7 +155,7 @@ class Tracebacks(Family):
             if stack:
                 incident.place = incident.place._replace(line=stack[0][0])
                 block.add_stack(text for _, text in stack)
-            block.raise_at(line, raised, origin)
+            block.raise_at(line, raised, printer)
 
     def _new_incident(self, line: Line, lead: str) -> Incident:
         record = torch_record(lead)

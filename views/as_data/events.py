@@ -29,7 +29,7 @@ def incident_data(incident: Incident) -> Json:
         "chain": [raised.short_name for raised in incident.chain],
         "fate": incident.fate,
         "ended_process": incident.ended_process,
-        "echo": incident.echo,
+        "echo": incident.is_consequence,
         "user_frame": frame._asdict() if frame else None,
         **place_data(incident.cause_place),
     }

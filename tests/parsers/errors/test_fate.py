@@ -30,6 +30,7 @@ def fenced(text):
     return f"```\n{text}```\n"
 
 
+HANDLED = step_lines(0, 5) + traceback("ValueError: bad", "evaluate")
 NO_APEX = traceback("ModuleNotFoundError: No module named 'apex'")
 IMPORT_FAILED = "failed", "ModuleNotFoundError"
 CRASHED, WENT_ON = ("failed", "ValueError"), ("no-failure-seen", None)
@@ -73,6 +74,10 @@ CASES = {
     "its handler does without the module": (NO_APEX + "Apex is missing, falling back\n" + step_lines(0, 3), WENT_ON),
     "its handler says so, and the log ends": (NO_APEX + "Apex is missing, falling back\n", IMPORT_FAILED),
     "a buffered line does without another module": (NO_APEX + "no xformers, falling back\n" + step_lines(0, 3), IMPORT_FAILED),
+    "steps whose figure is named like an error": (HANDLED + "step 5 top1_error 0.31 fail_rate 0.1\n", WENT_ON),
+    "steps under an alarming logger": (HANDLED + prefixed("[ERROR] cleanrl: ", step_lines(5, 7)), WENT_ON),
+    "a handler's last words name a step": (HANDLED + "Training failed at step 5, loss 0.51\n", CRASHED),
+    "a tracker's summary": (HANDLED + "wandb: epoch 3\nwandb: step 5\nwandb: loss 0.51\n", CRASHED),
     "a line that only names an error": ("ImportError: no apex\nLoading model\nModel loaded\nServing\n", WENT_ON),
 }  # fmt: skip
 
@@ -133,6 +138,13 @@ def test_what_the_end_of_a_job_shows(log, command, ending, status, has_cause):
 
 def test_an_empty_log_is_incomplete():
     assert judge(read_files({"a.log": "", "b.log": ""})).status == "incomplete"
+
+
+def test_a_log_that_could_not_all_be_read_never_passes():
+    run = read(PASSING % "")
+    assert judge(run).status == "passed"
+    run.partial = True
+    assert judge(run).status == "incomplete"
 
 
 @pytest.mark.parametrize(("later", "status"), [(1, "failed"), (600, "no-failure-seen")])

@@ -134,7 +134,7 @@ def test_the_first_poisoning_error_is_the_cause_although_the_autotuner_ignored_i
     ignored = prefixed(GLOG, f"Runtime error during autotuning: \n{fault}. \nIgnoring this choice.\n")
     run = read(ignored + table(("mm", 0.01)) + traceback(f"torch.AcceleratorError: {fault}"))
     assert judge(run).root_cause.place.line == 1
-    assert run.incidents[-1].echo
+    assert run.incidents[-1].is_consequence
 
 
 def test_a_rich_traceback():

@@ -7,8 +7,6 @@ from ..engine.line import Line
 
 def is_scripts_exit(line: Line, context: Context) -> bool:
     """Whether the engine ended after its last prompt. If the script had more to ask, that call would raise."""
-    if "Engine core proc" not in line.text:
-        return False
     bar = next((text for _, text in context.lines_before(line) if "Processed prompts:" in text), "")
     return bar.rpartition("Processed prompts:")[2].startswith(" 100%")
 

@@ -7,7 +7,7 @@ from ...model.incidents import Frame, Incident
 from ..engine.line import clipped
 from ..engine.margin import torch_record
 from .chains import IMPORT_ERRORS
-from .fate import Origin
+from .fate import Printer
 
 LEVEL = re.compile(r"\b(?:ERROR|WARNING|WARN|CRITICAL)\b")
 _TEST_HEADING = re.compile(r"ERROR(?: \[[\d.]+s\])?: \w+ \(")
@@ -52,7 +52,7 @@ def _gives_up(title: str) -> bool:
     return bool(_GIVES_UP.search(title.lower()))
 
 
-def origin_of(incident: Incident, frames: tuple[Frame, ...]) -> Origin:
+def printer_of(incident: Incident, frames: tuple[Frame, ...]) -> Printer:
     if _gives_up(incident.title):
         return "top"
     if not frames:
