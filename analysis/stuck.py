@@ -42,8 +42,8 @@ def hang_behind(run: Run, crash: Incident | None) -> Stuck | None:
     if crash.kind == "launcher":
         failed_by_itself = crash.blames in hang.ranks and not found.waits[0].calls
         return None if failed_by_itself else hang
-    if crash.echo or any(_ENDS_A_WAIT.search(f"{raised.name} {raised.message}") for raised in crash.chain):
-        timed_out_by_itself = crash.place.rank in found.waits[0].absent and not crash.echo
+    if crash.is_consequence or any(_ENDS_A_WAIT.search(f"{raised.name} {raised.message}") for raised in crash.chain):
+        timed_out_by_itself = crash.place.rank in found.waits[0].absent and not crash.is_consequence
         return None if timed_out_by_itself else hang
     return None
 

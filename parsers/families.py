@@ -8,12 +8,14 @@ from .compiles.counters import Counters
 from .compiles.dynamo import Dynamo
 from .compiles.trace import PastedTrace
 from .errors.crashes import Crashes
+from .errors.elapsed import Elapsed
+from .errors.ending_reader import EndingReader
 from .errors.excused import ExcusedErrors
 from .errors.fate import Fates
 from .errors.hydra import Hydra
-from .errors.launchers import Launchers
 from .errors.ooms import Ooms
-from .errors.stops import Stops
+from .errors.slurm import Slurm
+from .errors.torchrun import Torchrun
 from .errors.traceback_block import TracebackReader
 from .errors.tracebacks import Tracebacks
 from .memory_readings import MemoryReadings
@@ -45,9 +47,11 @@ CONSOLE_FAMILIES = (
     ExcusedErrors,
     Tracebacks,
     Crashes,
-    Launchers,
-    Stops,
+    EndingReader,
+    Torchrun,
+    Slurm,
     Hydra,
+    Elapsed,
     Resources,
     Ooms,
     MemoryReadings,

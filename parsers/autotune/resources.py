@@ -8,7 +8,7 @@ from sys import intern
 from ...model.autotune import Table, Tuning
 from ...model.incidents import Incident
 from ...model.resources import ResourceError
-from ..engine.context import Context, Family, Moment, at
+from ..engine.context import Context, Family, at
 from ..engine.line import Line, clipped
 from ..engine.margin import EVERY_LINE, is_quoted
 from ..engine.streams import Stream
@@ -37,7 +37,7 @@ def _figures(resource: str, required: str, limit: str) -> Figures:
 class _Waiting:
     """Errors come before their table, and name no op or shape."""
 
-    tests_ended: Moment  # errors of an earlier test belong to no table of this one
+    tests_ended: int  # errors of an earlier test belong to no table of this one
     errors: list[ResourceError] = field(default_factory=list[ResourceError])
     precompiled: dict[Figures, list[ResourceError]] = field(default_factory=dict[Figures, list[ResourceError]])
 
@@ -59,7 +59,7 @@ class Resources(Family):
         self._waiting: dict[Stream, _Waiting] = {}
         self._wrapped: dict[Stream, _Wrapped] = {}
         self._trying: dict[Stream, tuple[str, str]] = {}
-        self._latest: dict[tuple[Figures, int | None], tuple[ResourceError, Moment]] = {}  # with progress_count
+        self._latest: dict[tuple[Figures, int | None], tuple[ResourceError, int]] = {}  # with progress_count
         self._unnamed: dict[int, list[ResourceError]] = {}  # by the line of a table that has not ended
 
     @at("out of resource: ")

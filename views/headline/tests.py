@@ -66,11 +66,11 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
     groups = [group for group in options.once(group_failures, suites) if group.incident]
     if not groups:
         return Headline(_LABEL, bad) if bad else None
-    top = next((group for group in groups if group.poisoners), groups[0])
+    top = next((group for group in groups if group.first_faults), groups[0])
     incident = top.incident
     assert incident is not None
-    if top.poisoners:
-        head = _poisoned(run, top, incident, groups)
+    if top.first_faults:
+        head = _gpu_faulted(run, top, incident, groups)
     elif len(groups) == len(top.failures) == 1:
         place = where(run, incident.cause_place)
         head = Headline(
@@ -78,8 +78,8 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
         )
     else:
         head = Headline(_LABEL, f"{bad} from {counted(len(groups), 'cause')} · {_largest(groups, incident)}")
-    if (len(groups) == 1 or top.poisoners) and (advice := next_step(incident, run)):
-        if advice[0] not in head.text and not (top.poisoners and len(top.failures) > 1):
+    if (len(groups) == 1 or top.first_faults) and (advice := next_step(incident, run)):
+        if advice[0] not in head.text and not (top.first_faults and len(top.failures) > 1):
             head.facts.append(advice[0])
         head.advice = advice[1]
     return head
@@ -95,16 +95,16 @@ def _largest(groups: list[FailureGroup], incident: Incident) -> str:
     return f"{text}: {what_failed(top)}".rstrip(": ") if len(groups) == 1 else text
 
 
-def _poisoned(run: Run, group: FailureGroup, incident: Incident, groups: list[FailureGroup]) -> Headline:
+def _gpu_faulted(run: Run, group: FailureGroup, incident: Incident, groups: list[FailureGroup]) -> Headline:
     """The first test to meet a dead CUDA context matters, however many follow."""
-    first = group.poisoners[0]
+    first = group.first_faults[0]
     head = Headline(
         _LABEL, f"{name_of(incident)} in {first.name}, {where(run, incident.cause_place)}: {gist(incident)}"
     )
     if first.previous and not is_on("CUDA_LAUNCH_BLOCKING=1", run, incident):
         head.facts.append(f"the fault may be in {short_id(first.previous)}, which ran just before it")
-    if echoes := len(group.failures) - len(group.poisoners):
-        head.facts.append(f"{counted(echoes, 'later test')} then failed on the dead CUDA context")
+    if later := len(group.failures) - len(group.first_faults):
+        head.facts.append(f"{counted(later, 'later test')} then failed on the dead CUDA context")
     if others := sum(len(other.failures) for other in groups if other is not group):
         head.facts.append(f"{others:,} more failed from {counted(len(groups) - 1, 'other cause')}")
     return head
