@@ -14,7 +14,7 @@ from .reading import read_whole
 def print_report(
     targets: list[str], *, form: str = "text", stream: TextIO | None = None, everything: bool = False
 ) -> int:
-    run, monitor = read_whole(targets)
+    run, monitor = read_whole(targets, every_step=form == "csv_steps")
     earlier = last_tuned(monitor.saved) if monitor.saved and is_warm(run) else None
     options = ViewOptions(everything=everything, earlier=earlier)
     _write(form, run, monitor.title, options, stream or sys.stdout)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import cache
 
 from ..model.run import Run
-from ..model.steps import StepLog
 from .compiles.trace import Trace, is_trace
 from .engine.census import LONG_RANKS, TAG_FLAGS
 from .engine.context import Context, Family, Handler
@@ -16,7 +15,7 @@ from .engine.markers import MarkerSearch
 from .engine.piece import NO_PIECE, Piece
 from .errors.fate import Fates
 from .families import CONSOLE_FAMILIES
-from .steps.sampler import STEP_FLAGS, StepSampler
+from .steps.reader import StepReader
 
 Families = tuple[type[Family], ...]
 Flag = tuple[str, ...]
@@ -36,7 +35,7 @@ def _search(families: Families) -> MarkerSearch:
     rank_flags = (*TAG_FLAGS.values(), LONG_RANKS) if families == CONSOLE_FAMILIES else ()
     markers = [getattr(family, name).markers for family, name in _methods_with("markers", families)]
     piece_flags = [getattr(family, name).flags for family, name in _methods_with("flags", families)]
-    return MarkerSearch(markers, [*rank_flags, *piece_flags, *STEP_FLAGS])
+    return MarkerSearch(markers, [*rank_flags, *piece_flags])
 
 
 def prepare() -> None:
@@ -54,7 +53,7 @@ class Scanner:
         self._context = Context(run, source)
         self._intake = Intake(relays=self.source.relays)
         self._fates = self._context.shared(Fates)
-        self._steps = StepSampler(run, source, StepLog(), self._intake.clean)
+        self._steps = StepReader(run, source, self._intake.clean)
         self._peeked = False
         self._choose(CONSOLE_FAMILIES)
 
@@ -92,10 +91,9 @@ class Scanner:
 
     def _read(self, data: bytes) -> None:
         """Read at most one piece."""
-        position, first = self._intake.received, self.source.lines + 1
-        flags = self._take(data)
+        self._take(data)
         if self._kinds == CONSOLE_FAMILIES:
-            self._steps.take(data, position, first, flags.intersection(STEP_FLAGS))
+            self._steps.take(data)
 
     def _choose(self, families: Families) -> None:
         shared = self._context.shared
@@ -127,11 +125,11 @@ class Scanner:
     def _find(self, buffer: bytes) -> tuple[list[tuple[int, int]], set[Flag]]:
         return _search(self._kinds).find(buffer)
 
-    def _take(self, data: bytes) -> set[Flag]:
-        """Read the lines that this data completes. Returns their flags."""
+    def _take(self, data: bytes) -> None:
+        """Read the lines that this data completes."""
         piece = self._intake.take(data, self.source.lines + 1)
         if piece is None:
-            return set()
+            return
         if self._intake.cut_a_line:
             self.run.left_out["middles of lines over 256 KiB"] += 1
         context = self._context
@@ -150,7 +148,6 @@ class Scanner:
                 except Exception:
                     self.run.faults += 1
         context.piece = NO_PIECE  # a thousand logs would each keep one
-        return flags
 
     def _visit(self, buffer: bytes, position: int, hits: list[tuple[int, int]]) -> int:
         """Hand the wanted lines to the parsers. Returns the number of the piece's last line."""
