@@ -34,13 +34,14 @@ class Steps:
 
     count: int
     is_steady: bool  # compiling has settled
+    ended: float  # when the latest step did, on the monotonic clock
+    thread: int | None  # the one that took it
 
 
 class _Counter:
     inside: set[int]  # the threads that are in an optimizer's step, which may call another's
     leader: Callable[[], Any]  # a weak reference to the optimizer that is counted
     followers: set[int]  # the ids of the others that have stepped since it did
-    ended: float  # when the latest step did, on the monotonic clock
     durations: list[float]
     activities: int  # how many compiles and tunings had begun by then
     settled_at: tuple[int, float]  # the count and Unix time after the last step that compiled
@@ -62,6 +63,12 @@ def stop_calling(listener: Listener) -> None:
     _at_step_end.pop(listener, None)
 
 
+def typical_step_s() -> float | None:
+    """The median of the latest steps."""
+    recent = sorted(_Counter.durations[-_DURATIONS_KEPT:])
+    return round(recent[len(recent) // 2], 7) if recent else None
+
+
 def watch(_: str, torch: Any) -> None:
     is_traced = torch.compiler.is_dynamo_compiling
     optimizer, scaler = torch.optim.Optimizer, torch.amp.GradScaler
@@ -77,7 +84,7 @@ def watch(_: str, torch: Any) -> None:
 
 
 def _reset() -> None:
-    Steps.count, Steps.is_steady = 0, False
+    Steps.count, Steps.is_steady, Steps.ended, Steps.thread = 0, False, 0.0, None
     _Counter.inside, _Counter.followers, _Counter.durations = set(), set(), []
     _Counter.leader = lambda: None
 
@@ -132,10 +139,10 @@ def _count_step() -> None:
         emit("steps", count=1, ended=round(_Counter.latest[1], 4), typical_s=None)
         start(_SUBJECT, _keep_reporting)
     else:
-        _Counter.durations.append(now - _Counter.ended)
+        _Counter.durations.append(now - Steps.ended)
         if len(_Counter.durations) > 2 * _DURATIONS_KEPT:
             del _Counter.durations[:-_DURATIONS_KEPT]
-    _Counter.ended = now
+    Steps.ended, Steps.thread = now, get_ident()
     if not Steps.is_steady:
         _see_if_settled()
 
@@ -162,7 +169,7 @@ def _call(listeners: dict[Listener, str], optimizer: Any) -> None:
         set_eval_frame(dynamo)
 
 
-def report_interval(age_s: float) -> float:
+def _report_interval(age_s: float) -> float:
     """Often at first, and then seldom enough to keep a day's records small."""
     return min(max(1.0, age_s / 60), 30.0)
 
@@ -170,10 +177,8 @@ def report_interval(age_s: float) -> float:
 def _keep_reporting() -> None:
     started, reported, going_on = monotonic(), 1, True
     while going_on:
-        going_on = pause(report_interval(monotonic() - started))
+        going_on = pause(_report_interval(monotonic() - started))
         count, ended = _Counter.latest
         if count > reported:
-            recent = sorted(_Counter.durations[-_DURATIONS_KEPT:])
-            typical_s = round(recent[len(recent) // 2], 7) if recent else None
-            emit("steps", count=count, ended=round(ended, 4), typical_s=typical_s)
+            emit("steps", count=count, ended=round(ended, 4), typical_s=typical_step_s())
             reported = count
