@@ -142,7 +142,7 @@ class StepReader:
             return self._clean(b"\n".join(map(block.records.__getitem__, indexes)))
 
         kept = thinning.choose(
-            self._statements(block, offset), text_of, ends=ends, keeps_all=getattr(self._run, "keeps_every_step", False)
+            self._statements(block, offset), text_of, ends=ends, keeps_all=self._run.keeps_every_step
         )
         samples: list[Sample] = []
         counted = 0
