@@ -19,15 +19,20 @@ KINDS: tuple[NoteKind, ...] = (
     "speed note",
 )
 NOT_COMPILED = KINDS[:2]  # these slow every later step, so they come first
+RECOMPILES: tuple[NoteKind, ...] = ("recompile", "recompile limit")
+TF32_IS_OFF = "TF32 is off for float32 matmuls"
 
-_FIXES = {"TF32 is off for float32 matmuls": 'torch.set_float32_matmul_precision("high"), if the precision will do'}
+_FIXES = {TF32_IS_OFF: 'torch.set_float32_matmul_precision("high"), if the precision will do'}
 
 
 @dataclass(slots=True)
 class Todo:
     kind: NoteKind
-    cause: Cause
     notes: list[Note]
+
+    @property
+    def cause(self) -> Cause:
+        return _cause_of(self.notes[0], repeated=self.count > 1 or self.kind == "recompile limit")
 
     @property
     def count(self) -> int:
@@ -76,18 +81,17 @@ def _with_words_of(note: Note, printed: Note) -> Note:
     place = printed.place._replace(rank=note.place.rank)
     if note.reason:
         return replace(note, place=place)
-    return replace(printed, place=place, seconds=note.seconds, compile_id=note.compile_id)
+    return replace(printed, place=place, seconds=note.seconds, compile_id=note.compile_id, static=note.static)
 
 
 def todo_list(notes: list[Note]) -> list[Todo]:
     items: dict[tuple[object, ...], Todo] = {}
     for note in notes:
-        cause, masked = _cause(note.kind, note.reason, note.details if note.kind == "graph break" else ())
-        key = note.kind, note.path, note.line, masked
+        key = note.kind, note.path, note.line, _without_numbers(_cause_of(note, repeated=False).what)
         if key in items:
             items[key].notes.append(note)
         else:
-            items[key] = Todo(note.kind, cause, [note])
+            items[key] = Todo(note.kind, [note])
     return sorted(
         items.values(),
         key=lambda item: (
@@ -103,13 +107,28 @@ def compile_todo(health: CompileHealth) -> list[Todo]:
     return todo_list(distinct_notes(health))
 
 
+def totals_by_kind(items: Iterable[Todo]) -> dict[NoteKind, Todo]:
+    """The counts and seconds that the pane and the fixes both give."""
+    totals: dict[NoteKind, Todo] = {kind: Todo(kind, []) for kind in KINDS}
+    for item in items:
+        totals[item.kind].notes += item.notes
+    return {kind: total for kind, total in totals.items() if total.notes}
+
+
+def _cause_of(note: Note, *, repeated: bool) -> Cause:
+    return _cause(note.kind, note.reason, note.details if note.kind == "graph break" else (), note.static, repeated)
+
+
 @lru_cache(maxsize=4096)
-def _cause(kind: NoteKind, reason: str, details: tuple[str, ...]) -> tuple[Cause, str]:
-    """The cause, and its words with the numbers masked, by which like causes are grouped."""
+def _cause(kind: NoteKind, reason: str, details: tuple[str, ...], static: bool | None, repeated: bool) -> Cause:
     if kind == "graph break":
-        cause = explain_break(reason, details)
-    elif kind in ("recompile", "recompile limit"):
-        cause = explain_guard(reason) or Cause(reason.partition(" # ")[0])
-    else:
-        cause = Cause(reason, _FIXES.get(reason))
-    return cause, re.sub(r"\d+", "#", cause.what)
+        return explain_break(reason, details)
+    if kind in RECOMPILES:
+        return explain_guard(reason, static=static, repeated=repeated) or Cause(reason.partition(" # ")[0])
+    return Cause(reason, _FIXES.get(reason))
+
+
+@lru_cache(maxsize=4096)
+def _without_numbers(what: str) -> str:
+    """Like causes are grouped by this."""
+    return re.sub(r"\d+", "#", what)

@@ -21,6 +21,7 @@ class Note:
     compile_id: str | None = None
     seconds: float | None = None  # of compiling that it cost
     origin: Literal["probe", "trace", "console"] = "console"  # several may tell of the same event
+    static: bool | None = None  # compiled with dynamic=False; only the probe knows
 
 
 @dataclass(slots=True)

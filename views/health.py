@@ -1,12 +1,19 @@
-"""The compile health pane: what to mend, costliest first; then compile time and caches."""
+"""The compile health pane: the recompiles and graph breaks, costliest first; then compile time and caches."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from ..analysis.compile_todo import KINDS, NOT_COMPILED, Todo, compile_seconds, compile_todo, distinct_notes, todo_list
+from ..analysis.compile_todo import (
+    NOT_COMPILED,
+    Todo,
+    compile_seconds,
+    compile_todo,
+    distinct_notes,
+    todo_list,
+    totals_by_kind,
+)
 from ..analysis.units import counted, duration, joined, listed, on_ranks, times
-from ..model.compiles import CacheUse, Compilation, NoteKind
+from ..model.compiles import CacheUse, Compilation
 from ..model.job import Activity
 from ..model.place import Place
 from ..model.run import Run
@@ -23,8 +30,6 @@ _COLUMNS = (
     Column("", stretch=True),
     Column("", right=True, drop=1),
 )
-_FIXES_SHOWN = 2  # on the dashboard; Enter or zoom shows the others
-_NOTABLE_S = 1.0
 _NO_GUARD = "TORCH_LOGS=recompiles, or inductop run, shows the guard that failed"
 
 
@@ -38,10 +43,9 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
     rows: RowBuilders = {}
     for activity in run.job.activities[-1:] if run.job else ():
         rows["now"] = partial(_activity_row, activity, options.now)
-    for position, item in enumerate(items):
-        with_fix = position < _FIXES_SHOWN or options.roomy or options.everything
-        rows[item.kind, at_code(item.notes[0]), item.notes[0].place, item.cause] = partial(
-            _todo_row, run, item, with_fix=with_fix
+    for item in items:
+        rows[item.kind, at_code(item.notes[0]), item.notes[0].place, item.notes[0].reason] = partial(
+            _todo_row, run, item
         )
     if not any(item.kind == "recompile" for item in items):
         at_limit = (note for item in items if item.kind == "recompile limit" for note in item.notes)
@@ -56,27 +60,17 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
     if not rows:
         hint = "TORCH_LOGS=recompiles,graph_breaks prints more; a TORCH_TRACE folder has it all"
         return nothing(TITLE, "nothing compiled") if run.job else nothing(TITLE, "nothing seen", hint)
-    kinds: Counter[NoteKind] = Counter()
-    for item in items:
-        kinds[item.kind] += item.count
     summary = joined(
-        *(counted(kinds[kind], kind) for kind in KINDS if kinds[kind]),
+        *(_total_in_words(total) for total in totals_by_kind(items).values()),
         counted(len(compilations), "compile") if compilations else None,
         f"compiled in {duration(health.seconds)}" if health.seconds else None,
     )
     return Sheet(TITLE, [Span(summary)], _COLUMNS, LazyRows.of(rows))
 
 
-def costliest_in_words(run: Run, options: ViewOptions) -> str | None:
-    """For the verdict line: the recompiles that cost most, if they matter."""
-    items = (item for item in options.once(compile_todo, run.health) if item.kind in ("recompile", "recompile limit"))
-    item = next(items, None)
-    if item is None or (item.kind == "recompile" and (item.seconds or 0) < _NOTABLE_S):
-        return None
-    why = ", ".join(filter(None, [at_code(item.notes[0]), item.cause.what]))
-    if item.kind == "recompile limit":
-        return f"recompile limit reached: {why}" if why else "recompile limit reached"
-    return f"{counted(item.count, 'recompile')} cost {duration(item.seconds)}: {why}"
+def _total_in_words(total: Todo) -> str:
+    cost = f" in {duration(total.seconds)}" if total.kind == "recompile" and total.seconds else ""
+    return counted(total.count, total.kind) + cost
 
 
 def _activity_row(activity: Activity, now: float | None) -> Row:
@@ -85,7 +79,7 @@ def _activity_row(activity: Activity, now: float | None) -> Row:
     return Row(None, [Span(so_far, "accent"), state, activity.label, Span(on_ranks([activity.rank]), "dim"), ""])
 
 
-def _todo_row(run: Run, item: Todo, *, with_fix: bool) -> Row:
+def _todo_row(run: Run, item: Todo) -> Row:
     first = item.notes[0]
     unknown = Span("no reason recorded" if first.origin == "probe" else "no reason printed", "dim")
     cells: list[Cell] = [
@@ -98,9 +92,8 @@ def _todo_row(run: Run, item: Todo, *, with_fix: bool) -> Row:
         _what(item) or unknown,
         Span(where(run, first.place) if first.origin != "probe" else "", "dim"),
     ]
-    under = [labelled("  fix", item.cause.fix, "accent")] if with_fix and item.cause.fix else []
     copy = item.notes[-1].reason
-    return Row(None, cells, under, first.place, partial(_todo_sheet, item), copy, to_edit(first))
+    return Row(None, cells, (), first.place, partial(_todo_sheet, item), copy, to_edit(first))
 
 
 def _what(item: Todo) -> str:
@@ -152,7 +145,7 @@ def _todo_sheet(item: Todo, run: Run, _: ViewOptions) -> Sheet:
 
     above: list[Cell] = []
     if item.cause.fix:
-        above += [labelled("why", item.cause.what, "strong"), labelled("fix", item.cause.fix, "accent"), ""]
+        above += [labelled("why", item.cause.what, "strong"), ""]
     if item.kind == "recompile limit":
         above.insert(0, Span("Inputs that match none of its graphs are no longer compiled.", "warn"))
     rows = LazyRows(range(len(item.notes)), row)

@@ -33,6 +33,7 @@ class CompilesReader(Reader):
 
     def _recompile(self, record: Record, host: str) -> None:
         note = self._recompiles[_key(record, host)] = self._note(record, "recompile")
+        note.static = bool(record["static"]) if "static" in record else None
         stack = _frames(record["stack"])
         if guards := record["guards"]:
             note.reason, *others = dict.fromkeys(plain_guard(guard) for guard in guards)

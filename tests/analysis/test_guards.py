@@ -1,15 +1,19 @@
 import pytest
 
 from inductop.analysis.compile_todo import todo_list
+from inductop.analysis.fixes.recompiles import recompile_fixes
 from inductop.analysis.guards import explain_break, explain_guard
 from inductop.model.compiles import Note
-from inductop.model.place import Place
+from inductop.model.place import Place, Source
+from inductop.model.run import Run
+from inductop.views.health import health_pane
+from inductop.views.sheet.cells import ViewOptions
 
 
 @pytest.mark.parametrize(
     ("guard", "what", "fix"),
     [
-        ("tensor 'L['x']' size mismatch at index 1. expected 8, actual 9", "dimension 1 of `x` changes", "mark_dynamic(tensor"),
+        ("tensor 'L['x']' size mismatch at index 1. expected 8, actual 9", "dimension 1 of `x` changes", "pad it to one size"),
         ("tensor 'p[0]' size mismatch at index 0. expected 1, actual 2. Guard failed on a parameter, consider", "the parameter `p[0]` changes size", "force_parameter"),
         ("tensor 'L['self']._modules['fc']._parameters['weight']' size mismatch at index 0.", "the parameter `self.fc.weight` changes size", "force_parameter"),
         ("step == 0 # return loss * min(1.0, step) # job.py:13 in f", "the number `step` changes", "as a tensor"),
@@ -17,17 +21,29 @@ from inductop.model.place import Place
         ("self.scale == 0.5", "the number `self.scale` changes", "as a tensor"),
         ("L['self'].calls == 3", "the module attribute `self.calls` changes", "allow_unspec_int"),
         ("tag == '7'", "the string `tag` changes", "outside"),
-        ("len(L['batch']) == 4", "the length of `batch` changes", "stack"),
-        ("(x.size()[1] % 8) == 0", "dimension 1 of `x` leaves the range that was compiled", "pad"),
-        ("GLOBAL_STATE changed: grad_mode", "gradients are turned on or off", "expected"),
-        ("fn._modules['1'].training == True", "the module goes between train() and eval()", "expected"),
-        ("___check_obj_id(g, 1400), type=<class 'function'>", "`g` is another object each time", "once"),
+        ("len(L['batch']) == 4", "the length of `batch` changes", "pad"),
+        ("320 <= L['x'].size()[1] <= 511", "dimension 1 of `x` leaves the range that was compiled", "pad it to one size"),
+    ("(x.size()[1] % 8) == 0", "dimension 1 of `x` leaves the range that was compiled", "pad"),
+                ("___check_obj_id(g, 1400), type=<class 'function'>", "`g` is another object each time", "once"),
     ],
 )  # fmt: skip
 def test_a_guard_is_told_in_plain_words_with_its_fix(guard, what, fix):
     cause = explain_guard(guard)
     assert cause.what == what
     assert fix in cause.fix
+
+
+@pytest.mark.parametrize("guard", ["GLOBAL_STATE changed: grad_mode", "fn._modules['1'].training == True"])
+def test_what_evaluation_costs_once_gets_no_advice(guard):
+    assert explain_guard(guard).fix is None
+
+
+def test_a_fix_and_the_pane_give_the_same_totals():
+    run = Run(sources=[Source("run.log")])
+    for line, seconds in ((1, 93.0), (2, 62.0)):
+        run.health.notes.append(Note(Place(0, 1), "recompile", "n == 1", path="job.py", line=line, seconds=seconds))
+    assert next(recompile_fixes(run)).what == "the number `n` changes: 1 of 2 recompiles, 93 s of 2m35s"
+    assert health_pane(run, ViewOptions()).summary[0].text == "2 recompiles in 2m35s"
 
 
 def test_an_unknown_guard_gets_no_advice_whatever_its_source_line_says():

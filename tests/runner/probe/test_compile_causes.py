@@ -2,9 +2,11 @@
 
 import pytest
 from job_kit import isolate, launch, reopen, script
+from tuning_kit import shown
 
 from inductop.analysis.compile_todo import compile_todo, distinct_notes
-from inductop.views.headline import headline
+from inductop.views.fixes import in_one_line, ranked_fixes
+from inductop.views.health import health_pane
 from inductop.views.sheet.cells import ViewOptions
 
 JOB = """\
@@ -56,10 +58,14 @@ def test_a_recompile_names_its_guard_its_line_its_cost_and_the_fix(todo):
     assert "allow_unspec_int_on_nn_module" in item.cause.fix
 
 
-def test_the_limit_leads_the_list_and_the_verdict(run, todo):
+def test_the_limit_leads_the_list_and_the_fixes(run, todo):
     assert next(iter(todo)) == ("recompile limit", 7, "the module attribute `self.calls` changes")
     assert next(iter(todo.values())).count == 1  # though both the probe and the log tell of it
-    assert any("limit reached: job.py:7" in fact for fact in headline(run, ViewOptions()).facts)
+    limit, *others = ranked_fixes(run, ViewOptions())
+    assert in_one_line(limit).startswith("job.py:7, recompile limit reached after 2 recompiles in ")
+    assert "allow_unspec_int_on_nn_module" in limit.fix
+    assert {fix.kind for fix in others} == {"graph-break"}  # a single quick recompile is healthy
+    assert not any("allow_unspec" in line for line in shown(health_pane, run))
 
 
 def test_a_stock_module_is_located_at_the_users_call_and_never_in_torch(run, todo):

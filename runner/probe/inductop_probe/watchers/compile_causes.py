@@ -35,6 +35,7 @@ def watch_guards(subject: str, convert_frame: Any) -> None:
                 compile_id=current_compile_id(),
                 stack=[*own_callers(), function],
                 guards=[guard[:_LONGEST] for guard in (guards or ())[:_MOST_GUARDS]],
+                static=not convert_frame.config.automatic_dynamic_shapes,
             )
 
         return checked

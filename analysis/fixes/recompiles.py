@@ -1,0 +1,62 @@
+"""Recompiles, graph breaks and what else Compile health lists."""
+
+from collections.abc import Iterator
+
+from ...model.compiles import NoteKind
+from ...model.incidents import Frame
+from ...model.run import Run
+from ..compile_todo import Todo, compile_todo, totals_by_kind
+from ..units import counted, duration
+from .fix import Fix
+
+_MOST_ITEMS = 20  # the costliest; a test suite has thousands
+# A healthy job recompiles once or twice, as for a last, smaller batch. That is worth a change only if it is slow.
+_HEALTHY_RECOMPILES = 2
+_SLOW_S = 20.0
+_UNKNOWN_GUARD = "keep what this guard tests the same on every call"
+
+
+def recompile_fixes(run: Run) -> Iterator[Fix]:
+    items = compile_todo(run.health)
+    totals = totals_by_kind(items)
+    limits = {_origin(item): item for item in items if item.kind == "recompile limit"}
+    recompiles = {_origin(item): item for item in items if item.kind == "recompile"}
+    for item in items[:_MOST_ITEMS]:
+        if item.kind == "recompile limit":
+            yield _limit_fix(item, recompiles.get(_origin(item)))
+        elif item.kind == "recompile":
+            is_notable = item.count > _HEALTHY_RECOMPILES or (item.seconds or 0) >= _SLOW_S
+            if item.cause.fix and is_notable and _origin(item) not in limits:
+                yield _fix(item, f"{item.cause.what}: {_part_of_all(item, totals)}", item.cause.fix, item.seconds)
+        elif item.cause.fix:
+            what = f"{item.cause.what} breaks the graph" if item.kind == "graph break" else item.cause.what
+            yield _fix(item, what, item.cause.fix, None)
+
+
+def _origin(item: Todo) -> tuple[str | None, str | None, str]:
+    return item.notes[0].path, item.notes[0].function, item.cause.what
+
+
+def _limit_fix(limit: Todo, before: Todo | None) -> Fix:
+    """The recompiles that led to the limit have the same fix, so they are told with it."""
+    what = "recompile limit reached"
+    if before:
+        what += f" after {counted(before.count, 'recompile')}"
+        what += f" in {duration(before.seconds)}" if before.seconds else ""
+    what += ", so it now runs eagerly" + (f": {limit.cause.what}" if limit.cause.what else "")
+    return _fix(limit, what, limit.cause.fix or _UNKNOWN_GUARD, before and before.seconds)
+
+
+def _part_of_all(item: Todo, totals: dict[NoteKind, Todo]) -> str:
+    """`1 of 2 recompiles, 93 s of 2m35s`, so that it agrees with the totals of Compile health."""
+    total = totals["recompile"]
+    count, seconds = counted(total.count, "recompile"), duration(total.seconds)
+    if item.count < total.count:
+        count, seconds = f"{item.count:,} of {count}", f"{duration(item.seconds)} of {seconds}"
+    return f"{count}, {seconds}" if item.seconds else count
+
+
+def _fix(item: Todo, what: str, fix: str, seconds: float | None) -> Fix:
+    first = item.notes[0]
+    frames = (Frame(first.path, first.line or 1, first.function or ""),) if first.path else ()
+    return Fix(item.kind.replace(" ", "-"), what, fix, frames, seconds=seconds, place=first.place)
