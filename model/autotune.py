@@ -226,6 +226,9 @@ class Tuning:
     skipped: dict[str, int] = field(default_factory=dict[str, int])  # configs that Helion dropped, by the reason
     key_names: tuple[str, ...] = ()  # the arguments that the key's first values belong to, from the probe
     defined_at: tuple[str, int] | None = None  # the kernel's path and line, from the probe
+    ended: float | None = None  # Unix time, from the probe
+    # The arguments that each launch changes and that tuning did not restore: ("out", "adds to") or ("x", "updates").
+    updates: tuple[tuple[str, str], ...] = ()
 
     @property
     def choices(self) -> list[Choice]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..analysis.advice import speed
+from ..analysis.tuning.benchmarks import Timed, pooled
 from ..analysis.tuning.cards import Card, card_of
 from ..analysis.tuning.matmuls import layout_of
 from ..analysis.tuning.payoff import by_shape, is_warm
@@ -19,6 +20,7 @@ from .candidates import search_sheet
 from .phrases import nothing, of_rank
 from .sheet.bars import bar
 from .sheet.cells import Cell, Column, LazyRows, Row, Sheet, Span, View, ViewOptions
+from .tuning.benchmarks import benchmark_row, benchmarks_sheet, inputs_label
 from .tuning.labels import (
     ASSUMED,
     backend_label,
@@ -78,8 +80,9 @@ _COLUMNS = (
 
 def autotune_pane(run: Run, options: ViewOptions) -> Sheet:
     tables, tunings = of_rank(run.tables, options), of_rank(run.tunings, options)
+    timings = pooled(of_rank(run.benchmarks, options))
     if not tables and not tunings:
-        return _without_tables(run, options)
+        return benchmarks_sheet(TITLE, run, options) if timings else _without_tables(run, options)
     shapes = by_shape(tables)
     groups: dict[object, Group] = {**shapes, **_by_key(tunings)}
     layouts = Counter(group[-1].problem for group in shapes.values())
@@ -89,6 +92,8 @@ def autotune_pane(run: Run, options: ViewOptions) -> Sheet:
     card = card_of(run)
 
     def row(key: object) -> Row:
+        if isinstance(key, int):
+            return _timed_row(timings[key])
         latest = groups[key][-1]
         shape = shape_label(latest)
         if isinstance(latest, Table) and layouts[latest.problem] > 1:
@@ -100,15 +105,16 @@ def autotune_pane(run: Run, options: ViewOptions) -> Sheet:
         *(f"{backend} {count:,}" for backend, count in score.wins.most_common()),
         _other_tuners(tunings),
         _spent(run, score),
+        counted(len(timings), "benchmark") if timings else None,
     )
     assumed = any(throughput(tuning, tuning.winner, card) for tuning in tunings)
     return Sheet(
         TITLE,
         [Span(summary)],
         [replace(column, title=f"{sort} ▾", drop=0) if column.title == sort else column for column in _COLUMNS],
-        LazyRows(keys, row),
+        LazyRows([*keys, *range(len(timings))], row),
         footer=joined(_spare_configs(run, options), _head_to_head(score), ASSUMED if assumed else None),
-        noun="shapes",
+        noun="rows" if timings else "shapes",
         sorts=len(_SORTS),
     )
 
@@ -138,7 +144,7 @@ def _spare_configs(run: Run, options: ViewOptions) -> str | None:
     if not shortened:
         return None
     kept, tried = sum(len(each.configs) for each in shortened), sum(each.tried or 0 for each in shortened)
-    return f"{kept:,} of {tried:,} configs would do (i, or inductop shortlist)"
+    return f"{kept:,} of {tried:,} configs would do (i)"
 
 
 def _head_to_head(score: speed.Score) -> str:
@@ -181,6 +187,15 @@ def _row(key: object, group: Group, shape: str, slowest: float, card: Card | Non
     under = [Span(f"  {tried_and_skipped(latest)}", "dim")] if isinstance(latest, Tuning) and latest.skipped else []
     view = partial(search_sheet, group, len(group) - 1)
     return Row(key, cells, under, latest.place, view, config_to_paste(winner, latest))
+
+
+def _timed_row(timed: Timed) -> Row:
+    """One of the job's own benchmarks, in the columns of the searches."""
+    latest = timed.latest
+    cells: list[Cell] = [latest.name, inputs_label(timed), "", Span(times(len(timed.calls)), "dim")]
+    cells += [Span("do_bench", "dim"), "", Span(micros(timed.ms), "strong")]
+    cells += [""] * (len(_COLUMNS) - len(cells) - 1) + [Span(str(latest.place.line), "dim")]
+    return replace(benchmark_row(timed, cells), open=partial(benchmarks_sheet, f"{TITLE} › benchmarks"))
 
 
 def _winner_label(result: Table | Tuning) -> Span:

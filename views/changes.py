@@ -4,6 +4,7 @@ from collections import Counter
 
 from ..analysis.diff import Diff
 from ..analysis.diff.answer import Speed
+from ..analysis.diff.benchmarks import BENCHMARK_LIMIT
 from ..analysis.diff.change import Change, Effect, moved_by
 from ..analysis.diff.kernels import Kernels
 from ..analysis.units import counted, joined
@@ -67,7 +68,10 @@ def _kernels_compared(kernels: Kernels) -> str:
         f"{counted(kernels.compared, 'kernel')} compared" if kernels.compared else None,
         f"{counted(kernels.only_before, 'kernel')} only in A" if kernels.only_before else None,
         f"{counted(kernels.only_after, 'kernel')} only in B" if kernels.only_after else None,
-        rule if kernels.timed else None,
+        rule if kernels.timed > kernels.benchmarks else None,
+        f"a do_bench fails when it is over {BENCHMARK_LIMIT:.0%} slower, beyond its spread"
+        if kernels.benchmarks
+        else None,
     )
 
 

@@ -10,7 +10,7 @@ from ..model.run import Run
 from .phrases import labelled, nothing
 from .sheet.cells import Cell, Column, LazyRows, Row, RowBuilders, Sheet, Span, Spans, ViewOptions
 from .tuning.grid import grid_sheet
-from .tuning.shortlist_text import FUSION_CAVEAT, as_python, needless_line, outcome
+from .tuning.shortlist_text import as_python, outcome
 
 TITLE = "Was tuning worth it?"
 
@@ -34,7 +34,7 @@ def insights_sheet(run: Run, options: ViewOptions) -> Sheet:
     rows |= {kernel: partial(_kernel_row, kernel, shortlist) for kernel, shortlist in kernels.items()}
     below: list[Cell] = []
     if needless := needless_tuning(run.tables):
-        below += ["", *(Span(needless_line(each), "accent") for each in needless), Span(FUSION_CAVEAT, "dim")]
+        below += ["", *(f"{each.what}, which took {duration(each.seconds)}" for each in needless)]
     if trends := winning_settings(groups):
         below += ["", Span("The best Triton config of each shape has:", "dim")]
         below += (_trend(name, values.most_common(5)) for name, values in trends.items())
@@ -51,17 +51,14 @@ def insights_sheet(run: Run, options: ViewOptions) -> Sheet:
 
 
 def payoff_line(run: Run) -> str | None:
-    """The sheet's conclusion in a few sentences, for a short report."""
+    """The sheet's conclusion in a sentence, for a short report."""
     by_op = payoffs(by_shape(run.tables).values())
     seconds, won = sum(payoff.seconds for payoff in by_op), sum(payoff.won_ms for payoff in by_op)
     compared, shapes = sum(payoff.compared for payoff in by_op), sum(payoff.shapes for payoff in by_op)
     if not seconds or not compared:
         return None
     gain = f"won {micros(won)} µs over ATen, for one call of each" if won else "won nothing over ATen in each"
-    line = f"{duration(seconds)} of tuning {gain} shape with an ATen row ({compared:,} of {shapes:,})"
-    if needless := needless_tuning(run.tables):
-        return f"{'. '.join([line, *map(needless_line, needless)])}, though a fused Triton kernel can still win"
-    return line
+    return f"{duration(seconds)} of tuning {gain} shape with an ATen row ({compared:,} of {shapes:,})"
 
 
 def _op_row(payoff: Payoff) -> Row:

@@ -9,6 +9,7 @@ from ...model.config import blocks, settings
 from ...model.run import Run
 from ..advice.speed import is_tie
 from ..units import counted, joined, listed, micros
+from .benchmarks import compare_benchmarks
 from .change import Change, Effect, moved_by
 from .noise import Noise, learn_noise
 from .timings import Shift, has_layouts, searches_of, shift, times_by_kernel
@@ -29,6 +30,7 @@ class Kernels(NamedTuple):
     timed: int  # of those compared; a log has no times for a Triton search
     median: float | None  # the median search's time in B over A; None with too few to tell
     noise: Noise
+    benchmarks: int  # of those timed, the job's own calls of do_bench
 
 
 def compare_kernels(a: Run, b: Run, history: Sequence[Run]) -> Kernels:
@@ -53,8 +55,17 @@ def compare_kernels(a: Run, b: Run, history: Sequence[Run]) -> Kernels:
     if median and max(median, 1 / median) > 1 + _MEDIAN_LIMIT:
         why = f"of {counted(len(shifts), 'kernel')}: noise moves a few, not most"
         changes.append(Change("kernel", "worse" if median > 1 else "better", MEDIAN_KERNEL, "", "", why, median))
-    only_before, only_after = len(before) - len(common), len(after) - len(common)
-    return Kernels(changes, len(common), only_before, only_after, len(shifts), median, noise)
+    own = compare_benchmarks(a, b)
+    return Kernels(
+        changes=[*changes, *own.changes],
+        compared=len(common) + len(own.changes),
+        only_before=len(before) - len(common) + own.only_before,
+        only_after=len(after) - len(common) + own.only_after,
+        timed=len(shifts) + len(own.changes),
+        median=median,
+        noise=noise,
+        benchmarks=len(own.changes),
+    )
 
 
 def _too_big(run: Run) -> dict[int, set[str]]:

@@ -88,6 +88,11 @@ class NeedlessTuning(NamedTuple):
     tables: int
     seconds: float
 
+    @property
+    def what(self) -> str:
+        tables = f"the only {self.kind} table" if self.tables == 1 else f"all {self.tables:,} {self.kind} tables"
+        return f"ATen won or tied {tables}"
+
 
 def needless_tuning(tables: list[Table]) -> list[NeedlessTuning]:
     """A setting covers every op of its kind, so ATen must have won or tied every one of their tables."""

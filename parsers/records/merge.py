@@ -189,6 +189,8 @@ class TuningMerge(_Merge[Tuning]):
             logged.ms = probed.ms if probed else None
             logged.key_names = probed.key_names if probed else ()
             logged.defined_at = probed.defined_at if probed else None
+            logged.ended = probed.ended if probed else None
+            logged.updates = probed.updates if probed else ()
 
 
 class ResourceErrorMerge(_Merge[ResourceError]):

@@ -29,6 +29,9 @@ class SearchesReader(Reader):
         place, kernel, key = self.recording.place(record), printable(record["kernel"]), printable(record["key"])
         tuning = Tuning(place, "triton", kernel, best.config, key, real(record["seconds"]), best.ms, choices)
         tuning.key_names = tuple(map(printable, record.get("key_names") or ()))
+        tuning.ended = float(record["time"])
+        if updates := record.get("updates"):
+            tuning.updates = tuple((printable(name), printable(how)) for name, how in updates.items())
         if defined_at := record.get("defined_at"):
             tuning.defined_at = printable(defined_at[0]), int(defined_at[1])
         self._tunings.add(tuning)

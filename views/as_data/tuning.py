@@ -8,11 +8,12 @@ from ...analysis.tuning.payoff import needless_tuning
 from ...analysis.tuning.shortlist import Shortlist, shortlists
 from ...analysis.tuning.throughput import throughput
 from ...model.autotune import NO_DETAILS, Choice, Table, Tuning
+from ...model.benchmarks import Benchmark
 from ...model.config import settings
 from ...model.resources import ResourceError
 from ...model.run import Run
 from ..sheet.cells import ViewOptions
-from .events import Json, place_data
+from .events import Json, event_data, place_data
 
 
 def autotune_data(run: Run, options: ViewOptions) -> Json:
@@ -20,6 +21,7 @@ def autotune_data(run: Run, options: ViewOptions) -> Json:
     return {
         "tables": (_table(table, card) for table in run.tables),
         "tunings": [_tuning(tuning, card) for tuning in run.tunings],
+        "benchmarks": [_benchmark(benchmark) for benchmark in run.benchmarks],
         "shortlists": [_shortlist(shortlist) for shortlist in options.once(shortlists, run).values()],
         "needless_tuning": [needless._asdict() for needless in needless_tuning(run.tables)],
     }
@@ -28,6 +30,10 @@ def autotune_data(run: Run, options: ViewOptions) -> Json:
 def resources_data(run: Run, _: ViewOptions) -> Json:
     capability = capability_of(run)
     return {"resource_errors": (_resource_error(error, capability) for error in run.resource_errors)}
+
+
+def _benchmark(benchmark: Benchmark) -> Json:
+    return {name: value for name, value in event_data(benchmark).items() if name != "code"}
 
 
 def _choice(choice: Choice) -> Json:

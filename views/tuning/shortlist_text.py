@@ -12,7 +12,7 @@ from ...analysis.tuning.shortlist import Key, Shortlist, config_identity
 from ...analysis.units import counted, duration
 from ...model.autotune import Choice
 
-FUSION_CAVEAT = "The tables time unfused kernels, and a fused Triton kernel can still win: time the job both ways."
+_FUSION_CAVEAT = "The tables time unfused kernels, and a fused Triton kernel can still win: time the job both ways."
 
 
 def outcome(shortlist: Shortlist) -> str:
@@ -45,13 +45,6 @@ def consequences(shortlist: Shortlist) -> Iterator[str]:
         yield "The search reached its limit, so a shorter list may exist."
 
 
-def needless_line(needless: NeedlessTuning) -> str:
-    tables = (
-        f"the only {needless.kind} table" if needless.tables == 1 else f"all {needless.tables:,} {needless.kind} tables"
-    )
-    return f"ATen won or tied {tables}: {needless.setting} saves up to {duration(needless.seconds)}"
-
-
 def as_python(shortlists: Iterable[Shortlist], needless: Sequence[NeedlessTuning] = ()) -> str:
     """A whole module. It starts with code, since Python reads an encoding from a comment on the first two lines."""
     lines: list[str] = []
@@ -63,7 +56,8 @@ def as_python(shortlists: Iterable[Shortlist], needless: Sequence[NeedlessTuning
         lines += ["", *_configs(shortlist, f"{name}_configs{suffix}")]
         lines += ["", *_winners(shortlist, f"{name}_winners{suffix}")]
     if needless:
-        lines += ["", *(comment(f"Inductor: {needless_line(each)}.") for each in needless), comment(FUSION_CAVEAT)]
+        advice = (f"Inductor: {each.what}: {each.setting} saves up to {duration(each.seconds)}." for each in needless)
+        lines += ["", *map(comment, advice), comment(_FUSION_CAVEAT)]
     return "\n".join([*_imports("\n".join(lines)), *lines])
 
 

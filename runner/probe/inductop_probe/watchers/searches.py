@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from .. import load
 from ..hooks import caller_variable, observe, safely
 from ..records import begin, emit_beside_log, finite
 from ..system import get_ident, time
@@ -115,7 +116,13 @@ def _report(tuner: Any, key: Any, trials: list[Trial], seconds: float | None) ->
         details=[{**details, **(safely(_DETAILS, _describe, config) or {})} for config, _, details in ranked],
         key_names=safely(_DETAILS, _key_names, tuner),
         defined_at=(code.co_filename, code.co_firstlineno),
+        updates=seconds and safely("kernels that tuning reruns", _updates, tuner),
     )
+
+
+def _updates(tuner: Any) -> dict[str, str]:
+    arguments = {**tuner.nargs, **caller_variable("run", "kwargs")}
+    return load("watchers.kernel_updates").unrestored_updates(tuner, arguments)
 
 
 def _key_names(tuner: Any) -> list[str]:
@@ -129,25 +136,25 @@ def _key_names(tuner: Any) -> list[str]:
 def _describe(config: Any) -> dict[str, Any]:
     # all_kwargs() leaves out an option that is None, which for these two is not the default.
     values: dict[str, Any] = {**config.all_kwargs(), "num_warps": config.num_warps, "num_stages": config.num_stages}
-    literals = {name: _literal(value) for name, value in values.items()}
+    literals = {name: literal(value) for name, value in values.items()}
     hook = config.pre_hook
     return {"literals": literals, "pre_hook": None if hook is None else getattr(hook, "__name__", type(hook).__name__)}
 
 
-def _literal(value: Any) -> str | None:
+def literal(value: Any) -> str | None:
     """Python source for the value, or None if there is none."""
     kind = value.__class__
     package = kind.__module__.partition(".")[0]
     if kind in (tuple, list):
-        items = [_literal(item) or "..." for item in value]
+        items = [literal(item) or "..." for item in value]
         return f"[{', '.join(items)}]" if kind is list else f"({''.join(item + ', ' for item in items)})"
     if kind is float:
         return repr(value).replace("inf", "1e999")
     if value is None or kind in (bool, int, str) or (kind.__name__ == "dtype" and package in ("torch", "triton")):
         return repr(value)
     if kind.__name__ == "constexpr" and package == "triton":
-        return f"tl.constexpr({_literal(value.value) or '...'})"
-    return _literal(value.item()) if package == "numpy" and getattr(value, "shape", None) == () else None
+        return f"tl.constexpr({literal(value.value) or '...'})"
+    return literal(value.item()) if package == "numpy" and getattr(value, "shape", None) == () else None
 
 
 def _median(timing: Any) -> float | None:
