@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from .autotune import Table, Tuning
+from .benchmarks import Benchmark
 from .compiles import CompileHealth
 from .incidents import Incident
 from .job import Job
@@ -38,6 +39,7 @@ class Run:
     sources: list[Source] = field(default_factory=list[Source])
     tables: list[Table] = field(default_factory=list[Table])
     tunings: list[Tuning] = field(default_factory=list[Tuning])
+    benchmarks: list[Benchmark] = field(default_factory=list[Benchmark])
     resource_errors: list[ResourceError] = field(default_factory=list[ResourceError])
     ooms: list[Oom] = field(default_factory=list[Oom])
     readings: list[MemoryReading] = field(default_factory=list[MemoryReading])

@@ -4,8 +4,13 @@ from collections.abc import Callable, Iterable
 
 from ...model.run import Run
 from .fix import Fix
+from .recompiles import recompile_fixes
+from .tuning import tuning_fixes
 
-FINDERS: list[Callable[[Run], Iterable[Fix]]] = []
+FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
+    recompile_fixes,
+    tuning_fixes,
+]
 
 
 def find_fixes(run: Run) -> list[Fix]:

@@ -7,6 +7,7 @@ from ...model.job import Job
 from ...model.run import Run
 from .activities import ActivitiesReader
 from .allocator import AllocatorReader
+from .benchmarks import BenchmarksReader
 from .compiles import CompilesReader
 from .holders import HoldersReader
 from .kernels import KernelsReader
@@ -23,6 +24,7 @@ from .vitals import VitalsReader
 READERS: list[type[Reader]] = [
     ActivitiesReader,
     AllocatorReader,
+    BenchmarksReader,
     CompilesReader,
     HoldersReader,
     KernelsReader,

@@ -9,7 +9,6 @@ from ...model.job import Job
 from ...model.run import Run
 from ..cards import card_state, throttle_warnings
 from ..fixes import in_one_line, ranked_fixes
-from ..health import costliest_in_words
 from ..sheet.cells import ViewOptions
 from .outcome import how_it_ended
 from .tests import test_counts
@@ -34,7 +33,6 @@ def further_facts(run: Run, options: ViewOptions, head: Headline, *, running: bo
         test_counts(run) if not running and sum(run.test_counts().values()) > 1 else "",
         how_it_ended(ending) if ending else "",
         f"ran {duration(ending.time - job.started)}" if job and ending else "",
-        costliest_in_words(run, options),
         counted(len(run.ooms), "OOM") if run.ooms and "OutOfMemory" not in head.text else "",
         f"got past {counted(crashes, 'fatal error')} of a child or an earlier attempt" if crashes else "",
         counted(harmless, "harmless error") if harmless else "",

@@ -26,6 +26,7 @@ WATCHERS: dict[str, dict[str, str]] = {
     "torch.distributed.distributed_c10d": {"collectives": "collectives.watch"},
     "triton": {"Triton's version": "versions.watch"},
     "triton.runtime.autotuner": {"Triton leaderboards": "searches.watch"},
+    "triton.testing": {"do_bench's results": "benchmarks.watch"},
     "_pytest.runner": {"pytest's tests": "tests.watch_pytest"},
     "unittest.result": {"unittest's tests": "tests.watch_unittest"},
 }
