@@ -4,6 +4,7 @@ import shutil
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,8 @@ from .attach import attach, has_keyboard, has_screen
 from .notices import say
 
 if TYPE_CHECKING:
+    from threading import Event
+
     from ..runner.jobs.foreground import ForegroundLaunch
 
 _DAY_S = 86_400
@@ -51,29 +54,31 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
 
 
 def _run_plain(launch: "ForegroundLaunch") -> NoReturn:
+    """Whatever becomes of the report, the exit status stays the job's."""
+    from ..runner.jobs.helper import Helper
     from ..runner.jobs.signals import end_as
 
-    job_exit = launch.run(meanwhile=_prepare_report)
+    reporter = Helper("job-reporter", partial(_report_when_ended, launch.saved), descriptors=[2])
+    job_exit = launch.run()
     if job_exit.stderr_is_free and sys.stderr:
         if job_exit.write_error:
             say(f"cannot write the job's output: {job_exit.write_error}")
-        _report(launch.saved)
+        reporter.tell_job_ended()
+        if not reporter.wait():
+            say(f"no report on {launch.saved.id}: the process that makes it has died")
     end_as(job_exit.status)
 
 
-def _prepare_report() -> None:
-    """While the job runs, so that the report follows it at once."""
+def _report_when_ended(saved: SavedRun, job_ended: "Event") -> None:
+    """It gets ready while the job runs, so that the report follows at once."""
     with suppress(Exception):  # the report meets the same fault, and names it
         for module in (".report", ".reports.as_text"):
             import_module(module, __package__)
         from ..parsers.scanner import prepare
 
-        time.sleep(_SHORT_JOB_S)
-        prepare()
-
-
-def _report(saved: SavedRun) -> None:
-    """Whatever becomes of the report, the exit status stays the job's."""
+        if not job_ended.wait(_SHORT_JOB_S):
+            prepare()
+    job_ended.wait()
     try:
         from .report import print_report
 

@@ -10,6 +10,7 @@ import os
 import select
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -140,14 +141,14 @@ class Copier:
         self._link = link
         self._next_beat = 0.0
 
-    def copy(self) -> None:
+    def copy(self, recorder_died: Callable[[], None]) -> None:
         """Returns when the recorder has gone and every stream has ended."""
         self._copy_until_asked()
         if os.read(self._link.requests, 1):
             self._finish_jobs_output()
             self._copy_until_asked()
         else:
-            self._journal.abandoned()
+            recorder_died()
         while self._is_open():
             self._step()
         with suppress(OSError):
@@ -197,8 +198,12 @@ class Copier:
         return any(channel.is_open for channel in self._channels)
 
     def _save(self, data: bytes) -> None:
-        if data:
+        if not data:
+            return
+        try:
             self._journal.write_output(data)
+        except Exception as error:  # if this process ended, the job's next write would kill it
+            self._journal.faulted(error)
 
     def _reply(self, data: bytes) -> None:
         with suppress(OSError):  # the recorder may not have waited

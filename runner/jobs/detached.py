@@ -39,6 +39,9 @@ class DetachedLaunch(Launch):
         with suppress(OSError), open(os.ctermid(), "rb", buffering=0) as terminal:  # noqa: PTH123
             os.tcsetpgrp(terminal.fileno(), os.getpgrp())  # or our exit would send SIGHUP to what the job left running
 
+    def _recorder_died(self) -> None:
+        self._journal.abandoned()
+
     def _record(self, stream: Stream, link: CopierLink) -> None:
         """No signal is passed on: one that reaches us here was sent to every process, the job included."""
 
@@ -51,8 +54,8 @@ class DetachedLaunch(Launch):
         job = self._start_job([stream], link, take_terminal)
         os.setsid()  # from inside the terminal's session, a background process may not test it for a reader
         prompts = Prompts(self._journal, stream.source, stream.jobs_end) if os.isatty(stream.source) else None
+        recorder = Recorder(self._journal, job, prompts)
         release(inherited + ends_of([stream]))
         rename("job-recorder")
-        recorder = Recorder(self._journal, job, prompts)
         status = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
         self._save_ending(recorder.finish(status), link)

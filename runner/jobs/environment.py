@@ -35,8 +35,6 @@ def users_environment(program: str) -> dict[str, str]:
 
 def monitoring_variables(users: Mapping[str, str], run: Path, *, probe: bool) -> dict[str, str]:
     added = {RUN_VARIABLE: str(run)}
-    if "PYTHONUNBUFFERED" not in users:
-        added["PYTHONUNBUFFERED"] = "1"
     path = users.get("PYTHONPATH", "")
     already_probed = not {_PROBE, _PROBE_ALONE}.isdisjoint(path.split(os.pathsep))  # by an outer `inductop run`
     if probe and not already_probed:

@@ -13,6 +13,9 @@ _IDLE_BYTES = 128 << 20
 # The bits of nvmlClocksEventReasons that slow a working card. The others mean idleness or a chosen clock.
 _THROTTLES = {0x04: "power cap", 0x20 | 0x40: "thermal", 0x80: "power brake"}
 _HARDWARE_SLOWDOWN = 0x08  # also set with the hardware's thermal and power brake bits, which say why
+# Older drivers have only the second of each pair, and CUDA 14 has only the first.
+_TEMPERATURE = ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature")
+_CLOCK_REASONS = ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons")
 
 
 class GpuSampler:
@@ -54,6 +57,10 @@ class GpuSampler:
         except (self._nvml.NVMLError, UnicodeDecodeError):
             return None
 
+    def _ask_by_any_name(self, names: tuple[str, ...], *arguments: Any) -> Any:
+        answers = (self._ask(getattr(self._nvml, name), *arguments) for name in names if hasattr(self._nvml, name))
+        return next((answer for answer in answers if answer is not None), None)
+
     def _devices(self) -> Iterator[tuple[Gpu, tuple[Any, Any]]]:
         nvml = self._nvml
         for index in range(self._ask(nvml.nvmlDeviceGetCount) or 0):
@@ -72,8 +79,8 @@ class GpuSampler:
         nvml = self._nvml
         power = self._ask(nvml.nvmlDeviceGetPowerUsage, card)
         limit = self._ask(nvml.nvmlDeviceGetEnforcedPowerLimit, card)
-        celsius = self._ask(nvml.nvmlDeviceGetTemperature, card, nvml.NVML_TEMPERATURE_GPU)
-        reasons = self._ask(nvml.nvmlDeviceGetCurrentClocksThrottleReasons, card) or 0
+        celsius = self._ask_by_any_name(_TEMPERATURE, card, nvml.NVML_TEMPERATURE_GPU)
+        reasons = self._ask_by_any_name(_CLOCK_REASONS, card) or 0
         throttles = tuple(name for bits, name in _THROTTLES.items() if reasons & bits)
         if reasons & _HARDWARE_SLOWDOWN and not throttles:
             throttles = ("hardware",)

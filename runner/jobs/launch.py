@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,7 @@ from .streams import Stream, ends_of, reserve_closed_streams
 _LEFT_RUNNING_POLL_S = 2.0
 
 
-class Launch:
+class Launch(ABC):
     """Makes the saved run, or raises OSError. A subclass then starts the job."""
 
     _is_answerable = False
@@ -66,11 +67,15 @@ class Launch:
         keep_only([*passed, link.requests, link.replies_writer, *self._journal.descriptors])
         rename("output-copier")
         os.chdir("/")
-        Copier(self._journal, streams, link).copy()
+        Copier(self._journal, streams, link).copy(self._recorder_died)
         self._journal.close()
         if self._cold_caches:
             self._outlast_job(link)
             self._remove_cold_caches()
+
+    @abstractmethod
+    def _recorder_died(self) -> None:
+        """Called in the copier, when the job's parent has gone without telling of its end."""
 
     def _outlast_job(self, link: CopierLink) -> None:
         """A process that the job left running, with its output elsewhere, may still compile into the cold caches."""

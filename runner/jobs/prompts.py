@@ -20,10 +20,14 @@ _LIKE_A_PROMPT = re.compile(r"(?:[:?>]|\([Pp]db\+*\)|\[[Yy](?:es)?/[Nn]o?\]|\([Y
 class Prompts:
     def __init__(self, journal: Journal, ours: int, jobs: int) -> None:
         self._journal = journal
-        self._ours, self._jobs = os.dup(ours), os.dup(jobs)
+        self._ours, self._jobs = ours, jobs
         self._shown: Prompt | None = None
         self._unsent = b""
         self._last_answer = 0.0
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [self._ours, self._jobs]
 
     def update(self, files: list[str], idle_s: float) -> None:
         """`files` are those in the run's folder; `idle_s` is the time since the job used a CPU or GPU."""
@@ -33,12 +37,10 @@ class Prompts:
                 self._shown = prompt
                 self._journal.asked(prompt)
 
-    def close(self) -> None:
+    def discard_answers(self) -> None:
         with suppress(OSError):
             for path in self._journal.saved.folder.glob(f"{ANSWER_PREFIX}*"):
                 path.unlink()
-        os.close(self._ours)
-        os.close(self._jobs)
 
     def _type_answers(self, files: list[str]) -> None:
         for name in sorted(name for name in files if name.startswith(ANSWER_PREFIX)):

@@ -1,4 +1,4 @@
-"""Watches a running job: samples it, carries out the user's requests, and writes down how it ended."""
+"""Watches a running job: samples it, carries out the user's requests, and tells how it ended."""
 
 import os
 import signal
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ...model.job import Ending
 from ..store.journal import Journal
 from .forks import start_thread
+from .helper import Helper
 from .prompts import Prompts
 from .signals import ENDING_SIGNALS, signal_name
 
@@ -22,49 +23,62 @@ _FIRST_SAMPLE_S = 0.25  # a job that is over sooner is spared the start of psuti
 
 
 class Recorder:
-    """Starts threads, so make it after the last fork."""
+    """Make it before starting any thread, since it forks."""
 
     def __init__(self, journal: Journal, job: int, prompts: Prompts | None = None) -> None:
         self._journal = journal
-        self._job = job
-        self._prompts = prompts
-        self._job_exited = threading.Event()
-        self._over = threading.Event()
-        self._stopped = False
-        self._idle_s = 0.0
         journal.started(job)
-        self._requests = start_thread(self._serve_requests)
-        self._sampler = start_thread(self._sample)
+        descriptors = [*journal.descriptors, *(prompts.descriptors if prompts else ())]
+        self._sampler = Helper("job-sampler", _Sampler(journal, job, prompts).run, descriptors)
 
     def finish(self, status: int, cancelled_by: str | None = None) -> Ending:
         """Call it once the job has exited. After "stop", it waits for the job's other processes, or for a signal."""
-        self._job_exited.set()
-        while self._requests.is_alive() and signal.sigpending().isdisjoint(ENDING_SIGNALS):
-            self._requests.join(_TICK_S)
-        self._over.set()
-        ended = time.time()
-        if self._sampler.is_alive():
-            self._sampler.join(1)  # a sick driver can hang a query for good
-        if self._prompts:
-            self._prompts.close()
-        if status < 0:
-            return Ending(ended, None, signal_name(-status), self._stopped, cancelled_by)
-        return Ending(ended, status, None, self._stopped, cancelled_by)
+        exited = time.time()
+        self._sampler.tell_job_ended()
+        while not self._sampler.is_over(_TICK_S) and signal.sigpending().isdisjoint(ENDING_SIGNALS):
+            pass
+        stopped = self._journal.is_stopping
+        return ending_of(status)._replace(
+            time=time.time() if stopped else exited, stopped=stopped, cancelled_by=cancelled_by
+        )
 
-    def _serve_requests(self) -> None:
-        while not self._job_exited.wait(_TICK_S):
+
+def ending_of(status: int) -> Ending:
+    """`status` is an exit code, or -N for signal N."""
+    return Ending(time.time(), None, signal_name(-status)) if status < 0 else Ending(time.time(), status)
+
+
+class _Sampler:
+    """What runs in the helper's process."""
+
+    def __init__(self, journal: Journal, job: int, prompts: Prompts | None) -> None:
+        self._journal = journal
+        self._job = job
+        self._prompts = prompts
+        self._over = threading.Event()
+        self._idle_s = 0.0
+
+    def run(self, job_ended: threading.Event) -> None:
+        os.setsid()
+        sampling = start_thread(self._sample)
+        while not job_ended.wait(_TICK_S):
             self._look_for_requests()
-        while self._stopped and self._tree.has_members():
+        while self._journal.is_stopping and self._tree.has_members():
             time.sleep(_TICK_S)
             self._look_for_requests()
+        self._over.set()
+        if sampling.is_alive():
+            sampling.join(1)  # a sick driver can hang a query for good
+        if self._prompts:
+            self._prompts.discard_answers()
+        self._journal.close()
 
     def _look_for_requests(self) -> None:
         saved = self._journal.saved
         files: list[str] = []
         with suppress(OSError):  # a listing, since NFS remembers for a while that a name was absent
             files = os.listdir(saved.folder)  # noqa: PTH208
-        if saved.stop_path.name in files and not self._stopped:
-            self._stopped = True
+        if saved.stop_path.name in files and not self._journal.is_stopping:
             self._journal.stopping()
             self._tree.terminate()
         if saved.kill_path.name in files:
@@ -75,11 +89,10 @@ class Recorder:
     def _sample(self) -> None:
         if self._over.wait(_FIRST_SAMPLE_S):
             return
-        with suppress(Exception):  # a traceback would land in the job's stderr; the screen shows that samples stopped
-            from .vitals import record_vitals
+        from .vitals import record_vitals
 
-            for idle_s in record_vitals(self._journal, self._tree, self._over):
-                self._idle_s = idle_s
+        for idle_s in record_vitals(self._journal, self._tree, self._over):
+            self._idle_s = idle_s
 
     @cached_property
     def _tree(self) -> "ProcessTree":

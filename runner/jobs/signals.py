@@ -1,7 +1,7 @@
 """Relays signals to the job: each signal reaches the job once, and we stop and end as it does.
 
 Every signal is blocked here, and taken with sigwait. The job shares our process group, so the terminal's keys and
-signals to the group, SIGKILL too, reach it without our help.
+signals to the group, SIGKILL too, reach it without our help. The witness passes on a SIGKILL that was sent to us alone.
 """
 
 import os
@@ -58,7 +58,7 @@ class SignalRelay:
             elif (status := self._check_on_job()) is not None:
                 break
         self._job_exited.set()
-        self._witness.dismiss()
+        self._witness.close()
         for number in ENDING_SIGNALS:  # these were meant for the job
             if discard_pending(number):
                 self._arrivals[number] = time.monotonic()
@@ -125,6 +125,15 @@ class SignalRelay:
                 os.killpg(self._job, signal.SIGCONT)
                 return True
         return False
+
+
+def wait_without_relay(job: int) -> int:
+    """After a fault in the relay. It passes on only the signals that end a job, and may pass one on twice."""
+    while not (ended := os.waitpid(job, os.WNOHANG))[0]:
+        number, _ = _next_signal()
+        if number in ENDING_SIGNALS:
+            os.kill(job, number)
+    return os.waitstatus_to_exitcode(ended[1])
 
 
 def end_as(status: int) -> NoReturn:

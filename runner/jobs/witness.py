@@ -1,7 +1,8 @@
 """Tells a signal that was sent to us alone from one that the job received as well.
 
 The kernel does not say which it was. So a second process stands in our process group with every signal blocked: what
-is pending there went to the whole group, or to every process, as Slurm and systemd send it.
+is pending there went to the whole group, or to every process, as Slurm and systemd send it. It also ends the job when
+we are killed.
 """
 
 import os
@@ -70,11 +71,13 @@ class Witness:
         """We are about to stop because the job has. If the job alone is continued, the witness continues us."""
         os.write(self._requests, bytes([_WE_ARE_STOPPING]))
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
+        """Call it as soon as the job has ended, since another process may be given its pid."""
         if self._pid:
             with suppress(OSError):
                 os.kill(self._pid, signal.SIGKILL)
                 os.waitpid(self._pid, 0)
+            self._pid = None
 
     def _ask(self, request: bytes) -> bytes:
         os.write(self._requests, request)
@@ -103,8 +106,7 @@ class _WitnessProcess:
                 if not self._kill_relay and has_split_off(self._job, recorder=self._recorder):
                     self._kill_relay = _start_kill_relay(self._job, requests)
             elif not (request := os.read(requests, 1)):
-                if self._kill_relay:  # the recorder alone has gone
-                    os.kill(self._kill_relay, signal.SIGKILL)
+                self._pass_on_sigkill()
                 return
             elif request[0] == _WE_ARE_STOPPING:
                 self._job_stopped_first = True
@@ -112,6 +114,12 @@ class _WitnessProcess:
                 noticed = self._received.pop(request[0], None)
                 os.write(replies, b"y" if noticed and time.monotonic() - noticed < _STALE_S else b"n")
                 self._job_stopped_first = False
+
+    def _pass_on_sigkill(self) -> None:
+        """The recorder has gone and we have not, so SIGKILL was sent to it alone, as a driver's timeout does."""
+        for pid in filter(None, (self._kill_relay, self._job)):
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
 
     def _keep_in_step(self) -> None:
         """A stopped recorder can neither pass SIGSTOP on, nor see that the job was continued."""

@@ -18,7 +18,7 @@ from .secrets import masked
 
 # The status file is made at full size and rewritten in place, so that a full disk can still be reported.
 _STATUS_BYTES = 4096
-_LOG_BYTES, _LAST_OUTPUT_NS = 0, 1  # places in the shared memory
+_LOG_BYTES, _LAST_OUTPUT_NS, _IS_STOPPING = range(3)  # places in the shared memory
 
 
 def new_folder(parent: Path) -> SavedRun:
@@ -34,8 +34,8 @@ class Journal:
     def __init__(self, saved: SavedRun, header: dict[str, Any]) -> None:
         self.saved = saved
         self.has_probe: bool = header["probe"]
-        # Shared across a fork: the copier writes the output, and the recorder reports on it.
-        self._shared = memoryview(mmap.mmap(-1, 16)).cast("q")
+        # Shared across a fork: the copier writes the output, and the sampler reports on it.
+        self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
         self._shared[_LAST_OUTPUT_NS] = int(header["started"] * 1e9)
         self._log_is_cut = False
         self._writing_status = threading.Lock()
@@ -71,6 +71,10 @@ class Journal:
     def last_output(self) -> float:
         return self._shared[_LAST_OUTPUT_NS] / 1e9
 
+    @property
+    def is_stopping(self) -> bool:
+        return bool(self._shared[_IS_STOPPING])
+
     def write_output(self, data: bytes) -> None:
         """After one failure nothing more reaches the log, so that it has no hole."""
         if not self._log_is_cut:
@@ -97,6 +101,7 @@ class Journal:
         self._update_status(prompt=prompt._asdict() if prompt else None)
 
     def stopping(self) -> None:
+        self._shared[_IS_STOPPING] = True
         self._update_status(stopping=time.time())
 
     def ended(self, ending: Ending) -> None:
@@ -104,6 +109,9 @@ class Journal:
 
     def troubled(self, trouble: str) -> None:
         self._update_status(trouble=trouble[:120])
+
+    def faulted(self, error: Exception) -> None:
+        self.troubled(f"the recording is not whole, through a fault in inductop: {error!r}")
 
     def abandoned(self) -> None:
         self._update_status(trouble=DEAD_RECORDER, prompt=None)

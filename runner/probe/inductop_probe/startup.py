@@ -29,6 +29,7 @@ def start() -> None:
     if in_subinterpreter or has_probe:
         return
     sys.meta_path.insert(0, ImportWatcher(set(WATCHERS), _watch))
+    safely("a live view of the output", _flush_each_line)
     if not os.path.exists(RECORDS):  # noqa: PTH110
         emit("versions", versions={"python": sys.version.split()[0]})
     _join_the_run(forked=False)
@@ -45,6 +46,13 @@ def _withdraw_from_coverage() -> None:
         measured = measurement._collector.data
         for path in [path for path in measured if path.startswith(ours)]:
             del measured[path]
+
+
+def _flush_each_line() -> None:
+    """Python holds back 8 KiB of what it prints into a pipe. PYTHONUNBUFFERED is no cure: it cuts and mixes lines."""
+    stdout: Any = sys.stdout
+    if stdout and not stdout.seekable():  # what goes straight to a file is not ours to watch
+        stdout.reconfigure(line_buffering=True)
 
 
 def _watch(name: str, module: Any) -> None:

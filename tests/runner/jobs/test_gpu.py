@@ -80,10 +80,10 @@ def test_under_mig_the_slices_are_the_gpus(driver):
 @pytest.mark.parametrize(
     ("reasons", "throttles"),
     [
-        (pynvml.nvmlClocksThrottleReasonGpuIdle, ()),
-        (pynvml.nvmlClocksThrottleReasonSwPowerCap, ("power cap",)),
-        (pynvml.nvmlClocksThrottleReasonHwSlowdown, ("hardware",)),
-        (pynvml.nvmlClocksThrottleReasonHwSlowdown | pynvml.nvmlClocksThrottleReasonHwThermalSlowdown, ("thermal",)),
+        (pynvml.nvmlClocksEventReasonGpuIdle, ()),
+        (pynvml.nvmlClocksEventReasonSwPowerCap, ("power cap",)),
+        (pynvml.nvmlClocksEventReasonHwSlowdown, ("hardware",)),
+        (pynvml.nvmlClocksEventReasonHwSlowdown | pynvml.nvmlClocksEventReasonHwThermalSlowdown, ("thermal",)),
     ],
 )
 def test_a_sample_has_the_cards_power_heat_and_throttles(driver, reasons, throttles):
@@ -91,3 +91,14 @@ def test_a_sample_has_the_cards_power_heat_and_throttles(driver, reasons, thrott
     sampler = GpuSampler()
     sampler.sample()
     assert sampler.gpus[0].samples[0][4:] == (540, None, 61, throttles)
+
+
+@pytest.mark.parametrize("has_old_names", [True, False])
+def test_the_calls_that_replace_those_which_nvml_drops_are_used(driver, monkeypatch, has_old_names):
+    driver(TemperatureV=lambda *_: 61, CurrentClocksEventReasons=lambda _: pynvml.nvmlClocksEventReasonSwPowerCap)
+    if not has_old_names:
+        monkeypatch.delattr(pynvml, "nvmlDeviceGetTemperature")
+        monkeypatch.delattr(pynvml, "nvmlDeviceGetCurrentClocksThrottleReasons")
+    sampler = GpuSampler()
+    sampler.sample()
+    assert sampler.gpus[0].samples[0][6:] == (61, ("power cap",))

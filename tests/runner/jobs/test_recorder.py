@@ -172,9 +172,49 @@ def test_the_pulse_tells_a_busy_compiler_from_an_idle_job():
     until_over(saved)
 
 
-def test_the_users_settings_win(monkeypatch):
-    monkeypatch.setenv("PYTHONUNBUFFERED", "")
-    assert launch(["sh", "-c", "echo [$PYTHONUNBUFFERED]"]).stdout == "[]\n"
+def test_a_line_is_seen_while_the_job_runs():
+    source = "import os, time\nprint('first')\nwhile not os.path.exists('go'): time.sleep(0.05)"
+    with subprocess.Popen(launcher(script(source)), stdout=subprocess.PIPE) as recorder:
+        until_printed(last(), "first")
+        Path("go").touch()
+        assert recorder.stdout.read() == b"first\n"
+
+
+def test_sigkill_to_us_is_recorded_as_the_jobs_end():
+    with subprocess.Popen(launcher(["sleep", "120"])) as recorder:
+        job = until(lambda: last().summary().pid)
+        recorder.kill()
+    run = until_over(last())
+    until(lambda: is_gone(job))
+    assert (run.job.ending.signal, judge(run).status) == ("SIGKILL", "failed")
+
+
+@pytest.mark.parametrize(
+    ("place", "fault", "status"),
+    [
+        ("jobs.gpu.GpuSampler.__init__", "os.abort()", "passed"),
+        ("jobs.signals.SignalRelay.wait_for_job", "1 / 0", "incomplete"),
+        ("store.journal.Journal.write_output", "1 / 0", "incomplete"),
+        ("logs.monitor.Monitor.read_all", "os.abort()", "passed"),
+    ],
+)
+def test_a_fault_in_inductop_never_ends_the_job(place, fault, status):
+    broken = f"""
+        import os, resource, sys
+        from unittest import mock
+        from inductop.cli.main import main
+        def fail(*_):
+            open("{Path.cwd()}/go", "w").close()
+            {fault}
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        mock.patch("inductop.runner.{place}", fail).start()
+        main(sys.argv[1:])
+    """
+    wait = "true" if "read_all" in place else WAIT_FOR_GO  # the report is made after the job
+    command = [*script(broken), "run", "--", "sh", "-c", f"echo before; {wait}; sleep 0.3; echo after"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert (done.returncode, done.stdout, judge(reopen()).status) == (0, "before\nafter\n", status)
+    assert Path("go").exists()
 
 
 def test_a_cold_run_has_fresh_caches_and_leaves_the_users_alone():
