@@ -44,6 +44,9 @@ class Source:
     lines: int = 0
     relays: bool = False  # a Ray driver's log, which repeats what the worker files beside it hold
     modified: float | None = None  # Unix time of the last write, where known
+    launches: list[int] = field(default_factory=list[int])  # the lines at which the log's opening is printed again
+    run_starts: list[int] = field(default_factory=list[int])  # of each run but the first; only the last run is kept
+    earlier_failures: list[int] = field(default_factory=list[int])  # the lines at which the other runs failed
     last_lines: dict[int, LastLine] = field(default_factory=dict[int, LastLine])  # by rank
     workers: dict[tuple[int | None, int], Worker] = field(default_factory=dict[tuple[int | None, int], Worker])
     worker_by_line: dict[int, Worker] = field(default_factory=dict[int, Worker])  # for the lines with events

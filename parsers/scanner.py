@@ -15,6 +15,8 @@ from .engine.markers import MarkerSearch
 from .engine.piece import NO_PIECE, Piece
 from .errors.fate import Fates
 from .families import CONSOLE_FAMILIES
+from .runs.forgetting import forget_events, forget_unplaced, note_earlier_run
+from .runs.splitter import LSF_FLAG, Cut, RunSplitter
 from .steps.reader import StepReader
 
 Families = tuple[type[Family], ...]
@@ -31,11 +33,11 @@ def _methods_with(attribute: str, families: Families) -> list[tuple[type[Family]
 
 @cache
 def _search(families: Families) -> MarkerSearch:
-    # A trace's payloads may hold any text at all, so it has no tags.
-    rank_flags = (*TAG_FLAGS.values(), LONG_RANKS) if families == CONSOLE_FAMILIES else ()
+    # A trace's payloads may hold any text at all, so it has no tags or summaries.
+    log_flags = (*TAG_FLAGS.values(), LONG_RANKS, LSF_FLAG) if families == CONSOLE_FAMILIES else ()
     markers = [getattr(family, name).markers for family, name in _methods_with("markers", families)]
     piece_flags = [getattr(family, name).flags for family, name in _methods_with("flags", families)]
-    return MarkerSearch(markers, [*rank_flags, *piece_flags])
+    return MarkerSearch(markers, [*log_flags, *piece_flags])
 
 
 def prepare() -> None:
@@ -52,7 +54,7 @@ class Scanner:
         self.source = run.sources[source]
         self._context = Context(run, source)
         self._intake = Intake(relays=self.source.relays)
-        self._fates = self._context.shared(Fates)
+        self._splitter = None if run.job else RunSplitter(self.source)  # a launched job is one run
         self._steps = StepReader(run, source, self._intake.clean)
         self._peeked = False
         self._choose(CONSOLE_FAMILIES)
@@ -84,6 +86,9 @@ class Scanner:
         if self._intake.has_unfinished:
             self._take(b"\n")
             self._context.ranks.publish()
+        self._finish_parsers()
+
+    def _finish_parsers(self) -> None:
         for stream in list(self._context.blocks):
             self._context.close(stream)
         for family in self._families:
@@ -98,6 +103,7 @@ class Scanner:
     def _choose(self, families: Families) -> None:
         shared = self._context.shared
         self._kinds = families
+        self._fates = shared(Fates)
         self._families = [shared(family) for family in families]
         self._handlers: list[Handler] = [
             getattr(shared(family), name) for family, name in _methods_with("markers", families)
@@ -132,12 +138,53 @@ class Scanner:
             return
         if self._intake.cut_a_line:
             self.run.left_out["middles of lines over 256 KiB"] += 1
+        if piece.first == 1 and is_trace(piece.buffer, piece.start):
+            self._context.watches.clear()
+            self._choose((Trace,))
+            self._splitter = None
+        hits, flags = self._find(piece.buffer)
+        try:
+            cuts = self._splitter.cuts(piece, has_summary=LSF_FLAG in flags) if self._splitter else []
+        except Exception:
+            self.run.faults += 1
+            cuts, self._splitter = [], None
+        if not cuts:
+            self._parse(piece, hits, flags)
+            return
+        start = piece.start
+        for cut in cuts:
+            self._parse_part(piece.part(start, cut.position))
+            self._go_past(cut)
+            start = cut.position
+        self._parse_part(piece.part(start, len(piece.buffer)))
+
+    def _go_past(self, cut: Cut) -> None:
+        """Take in that a job has ended here, or that the lines so far hold an earlier run."""
+        context, next_line = self._context, self.source.lines + 1
+        if cut.job_ended:
+            self._finish_parsers()
+            context.restart()
+            self._choose(CONSOLE_FAMILIES)
+            self._steps.restart(cut.first_line or next_line)
+        if cut.first_line:
+            note_earlier_run(self.run, context.source, cut.first_line)
+            kept_from = next_line if cut.read_again else cut.first_line
+            forget_events(self.run, context.source, kept_from)
+            context.ranks.forget(kept_from)
+            self._steps.forget(cut.first_line)
+        if cut.first_line and cut.job_ended:
+            forget_unplaced(self.run)
+        if cut.first_line and cut.read_again:
+            self.source.lines = cut.first_line - 1
+            self._parse_part(Piece(b"\n" + cut.read_again, 1, cut.first_line, b"\n"))
+
+    def _parse_part(self, part: Piece) -> None:
+        if part.start < len(part.buffer):
+            self._parse(part, *self._find(part.buffer))
+
+    def _parse(self, piece: Piece, hits: list[tuple[int, int]], flags: set[Flag]) -> None:
         context = self._context
         context.piece = piece
-        if piece.first == 1 and is_trace(piece.buffer, piece.start):
-            context.watches.clear()
-            self._choose((Trace,))
-        hits, flags = self._find(piece.buffer)
         context.streams.tagged = context.ranks.may_be_tagged(flags)
         self.source.lines = self._visit(piece.buffer, piece.start, hits)
         context.ranks.sweep(piece, flags)

@@ -9,7 +9,7 @@ from ...model.place import LastLine, Place, Worker
 from ...model.run import RankOutput, Run
 from .line import Line, count_lines, decode
 from .markers import MarkerSearch
-from .piece import LOOK_BACK, Piece
+from .piece import Piece
 from .prefixes import BEFORE_LABEL, LABEL, NUMBER, PROCESS_MARKERS, RANK_TAGS, TORCH_TAG, WORKER_TAG, TagKind
 from .streams import Tag, holds_any
 from .workers import is_in_log_dir, number_workers, without_local_ranks
@@ -82,6 +82,14 @@ class RankCensus:
             self._labels_proven = True
             self._seek_labels(number)
 
+    def forget(self, before: int) -> None:
+        """The lines above this one were an earlier run's, which may have had other ranks."""
+        source = self._run.sources[self._source]
+        for kind, latest in self._latest.items():
+            self._latest[kind] = {rank: line for rank, line in latest.items() if line.number >= before}
+        source.workers = {key: each for key, each in source.workers.items() if each.last_line.number >= before}
+        source.worker_by_line = {line: each for line, each in source.worker_by_line.items() if line >= before}
+
     def may_be_tagged(self, flags: set[tuple[str, ...]]) -> bool:
         return any(TAG_FLAGS[kind] in flags for kind in (*RANK_TAGS, None))
 
@@ -107,8 +115,7 @@ class RankCensus:
 
     def _sweep_earlier_labels(self, piece: Piece, start: int, number: int) -> None:
         """Other tasks may have printed all their lines before the one at `start` showed that there are labels."""
-        text = (piece.before + piece.buffer[max(piece.start, start - LOOK_BACK) : start])[-LOOK_BACK:]
-        self._sweep("label", text, 0, number - 1)
+        self._sweep("label", piece.text_above(start), 0, number - 1)
 
     def _seek_labels(self, number: int) -> None:
         self._labels_from = min(number, self._labels_from or number)

@@ -86,6 +86,12 @@ class Context:
         self._shared: dict[Callable[[Context], Any], Any] = {}
         self.next_sweep = 0
 
+    def restart(self) -> None:
+        """Drop every parser, with all that it knows."""
+        self.blocks.clear()
+        self.watches.clear()
+        self._shared.clear()
+
     def shared(self, kind: Callable[["Context"], Shared]) -> Shared:
         """This log's one instance of a family, or of state that families share."""
         return self._shared.get(kind) or self._shared.setdefault(kind, kind(self))

@@ -21,6 +21,7 @@ _READ_SINGLY = ("\r", "|", "\\n\n")
 
 # Several times as fast as the methods of bytes and str.
 count_in = cast(Callable[..., int], stringzilla.count)  # pyright: ignore[reportUnknownMemberType]
+find_in = cast(Callable[..., int], stringzilla.find)  # pyright: ignore[reportUnknownMemberType]
 
 
 def decode(raw: bytes) -> str:

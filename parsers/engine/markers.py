@@ -1,18 +1,16 @@
 """One search of a piece for every parser's markers."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
 
 import hyperscan
-import stringzilla
+
+from .line import find_in
 
 # Compiling takes as long as searching this much for one literal after another, so a short log never waits for it.
 _PLAIN_BYTES = 1 << 20
 _PLAIN_CALL_BYTES = 4096  # what a search of nothing costs
-
-_find = cast(Callable[..., int], stringzilla.find)  # pyright: ignore[reportUnknownMemberType]
 
 
 class MarkerSearch:
@@ -67,10 +65,10 @@ class MarkerSearch:
     def _find_plainly(self, buffer: bytes) -> set[tuple[int, int]]:
         found: set[tuple[int, int]] = set()
         for number, literal in self._literals:
-            start = _find(buffer, literal)
+            start = find_in(buffer, literal)
             while start >= 0:
                 found.add((start + len(literal), number))
-                start = _find(buffer, literal, start + 1) if number < self._first_flag else -1
+                start = find_in(buffer, literal, start + 1) if number < self._first_flag else -1
         return found
 
 

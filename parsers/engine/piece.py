@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .line import count_lines
+from .line import count_lines, last_line
 
 LOOK_BACK = 16 * 1024
 
@@ -19,6 +19,16 @@ class Piece:
     def number_at(self, index: int) -> int:
         """The number of the line that holds this index of the buffer."""
         return self.first + count_lines(self.buffer, self.start, index)
+
+    def text_above(self, index: int) -> bytes:
+        """The LOOK_BACK bytes that end at this index of the buffer, wherever the piece began."""
+        text = self.buffer[max(self.start, index - LOOK_BACK) : index]
+        return text if len(text) == LOOK_BACK else self.before[len(text) - LOOK_BACK :] + text
+
+    def part(self, start: int, end: int) -> "Piece":
+        """The lines between two indexes of the buffer."""
+        previous = last_line(self.buffer, start)
+        return Piece(previous + self.buffer[start:end], len(previous), self.number_at(start), self.text_above(start))
 
 
 NO_PIECE = Piece(b"\n", 1, 1, b"\n")

@@ -1,0 +1,57 @@
+"""Which of a log's launches the verdict is about, and what came before it."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from ..model.incidents import Incident
+from ..model.place import Place
+from ..model.run import Run
+
+
+class EarlierRuns(NamedTuple):
+    runs: int
+    failed: int
+
+
+def of_last_crashed_launch(run: Run, fatal: list[Incident]) -> list[Incident]:
+    """Without the errors of a log's earlier launches, where a later launch crashed too."""
+    first_lines = _last_crashed_launches(run, fatal)
+    return [error for error in fatal if _last_line(error) >= first_lines.get(error.place.source, 0)]
+
+
+def earlier_runs(run: Run) -> EarlierRuns:
+    """Of the log that holds most. The launches of the last run count apart only where an error ended one."""
+    fatal = [error for error in run.incidents if error.fate == "fatal"]
+    first_lines = _last_crashed_launches(run, fatal)
+    most = EarlierRuns(0, 0)
+    for index, source in enumerate(run.sources):
+        if source.run_starts or index in first_lines:
+            lines = (_last_line(error) for error in fatal if error.place.source == index)
+            failures = source.earlier_failures + [line for line in lines if line < first_lines.get(index, 0)]
+            starts = sorted(source.run_starts + source.launches)
+            after_failures = {starts[bisect_right(starts, line)] for line in failures}
+            most = max(most, EarlierRuns(len(after_failures.union(source.run_starts)), len(after_failures)))
+    return most
+
+
+def launch_after(run: Run, crash: Incident) -> Place | None:
+    """The next launch, if one follows. Nothing showed it to be another job, so the crash stands."""
+    launches = run.sources[crash.place.source].launches
+    index = bisect_right(launches, _last_line(crash))
+    return Place(crash.place.source, launches[index]) if crash.ended_process and index < len(launches) else None
+
+
+def _last_crashed_launches(run: Run, fatal: list[Incident]) -> dict[int, int]:
+    """The first line of each, by log."""
+    first_lines: dict[int, int] = {}
+    for error in fatal:
+        launches = run.sources[error.place.source].launches
+        index = bisect_right(launches, error.place.line)
+        if index and error.ended_process and error.role != "ctrl-c" and not error.is_consequence:
+            first_lines[error.place.source] = launches[index - 1]
+    return first_lines
+
+
+def _last_line(error: Incident) -> int:
+    """Another process may print its opening line in the middle of a traceback."""
+    return max([error.place.line, *(raised.line for raised in error.chain)])

@@ -1,0 +1,1 @@
+"""A file can hold several runs, since nohup, LSF and many loggers append. Only the last is kept."""

@@ -1,0 +1,37 @@
+"""The dates and times that loggers, schedulers and `date` print."""
+
+import re
+from datetime import datetime
+
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+CLOCK = re.compile(
+    r"(?<![\d/.-])(?:"
+    r"(?:(?:\d\d){1,2}[-/])?(\d\d)[-/](\d\d)(?:/\d{4})?"  # 2026-05-04, 05/04/2026, and vLLM's 05-04
+    r"|[VIWEF](\d\d)(\d\d)"  # torch's and glog's W0504
+    rf"|(?:[A-Z][a-z]{{2}} )?({'|'.join(_MONTHS)}) +(\d\d?)"  # Mon May  4
+    r")[ T_,-]{1,3}(\d\d):(\d\d):(\d\d)(?: (?P<half>[AP]M))?(?: [A-Z]{3,5}(?= \d{4}))?"
+)
+_REACH = 120  # a date further on in a line is data
+_LEAP_YEAR = 2000
+_YEAR_S = 366 * 86_400
+
+
+def clock_in(text: str) -> float | None:
+    """Seconds since the start of the year, which half of the formats leave out."""
+    found = CLOCK.search(text, 0, _REACH) if ":" in text else None
+    if not found:
+        return None
+    month, day, hour, minute, second = (part for part in found.groups()[:-1] if part)
+    month_number = _MONTHS.index(month) + 1 if month in _MONTHS else int(month)
+    hours = int(hour) % 12 + (12 if found["half"] == "PM" else 0) if found["half"] else int(hour)
+    try:
+        moment = datetime(_LEAP_YEAR, month_number, int(day), hours, int(minute), int(second))
+    except ValueError:
+        return None
+    return (moment - datetime(_LEAP_YEAR, 1, 1)).total_seconds()
+
+
+def seconds_between(earlier: float, later: float) -> float:
+    """Negative if `later` is up to a month before, and otherwise taken to lie in the next year."""
+    month_s = _YEAR_S / 12
+    return (later - earlier + month_s) % _YEAR_S - month_s
