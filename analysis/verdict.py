@@ -9,6 +9,7 @@ from ..model.job import Ending, Job
 from ..model.requests import Process
 from ..model.run import Run
 from ..model.suites import Suite
+from .launches import of_last_crashed_launch
 from .retries import failing_suites
 from .steps.divergence import divergence
 from .stuck import Stuck, hang_behind
@@ -49,7 +50,7 @@ class Verdict(NamedTuple):
 def judge(run: Run) -> Verdict:
     job = run.job
     ending = job.ending if job else None
-    fatal = [incident for incident in run.incidents if incident.fate == "fatal"]
+    fatal = of_last_crashed_launch(run, [incident for incident in run.incidents if incident.fate == "fatal"])
     interruption = next((incident for incident in fatal if incident.role == "ctrl-c"), None)
     stopped = interruption is not None or (ending is not None and _was_stopped(run, ending))
     if stopped:

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TextIO, cast
 
 from ...analysis.diff import Diff
+from ...analysis.launches import earlier_runs
 from ...analysis.verdict import Verdict, judge
 from ...model.job import Ending, Job
 from ...model.run import Run
@@ -54,6 +55,7 @@ def report_data(run: Run, options: ViewOptions) -> Json:
         "warnings": head.warnings,
         "root_cause": _root_cause(verdict) if verdict.status == "failed" else None,
         "logs": [{"name": source.name, "lines": source.lines} for source in run.sources],
+        "earlier_runs": earlier_runs(run)._asdict(),
         "skipped_files": run.skipped,
         "job": _job(run.job) if run.job else None,
     }

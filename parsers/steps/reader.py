@@ -57,10 +57,13 @@ class StepReader:
         while len(self._held) >= (size := self._block_size()) + _LOOKAHEAD:
             self._read_for_good(size)
 
-    def start_run(self, line: int) -> None:
-        """A new run begins at this line of the log. The steps above it are forgotten."""
-        self._first_line = line
+    def restart(self, line: int) -> None:
+        """Another job may begin at this line, so its steps are thinned as a log's first ones are."""
         self._run_starts.append(line)
+
+    def forget(self, line: int) -> None:
+        """The steps above this line were an earlier run's."""
+        self._first_line = line
         self._log = StepLog([sample for sample in self._log.settled if sample.line >= line])
 
     def publish(self, *, ended: bool = False) -> None:

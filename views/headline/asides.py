@@ -4,6 +4,7 @@ from ...analysis.advice.fit import capability_of, configs_that_did_not_fit
 from ...analysis.advice.growth import lasting_growth
 from ...analysis.advice.oom import LEAK_ADVICE
 from ...analysis.holders import explain_leak
+from ...analysis.launches import earlier_runs
 from ...analysis.units import counted, duration, joined, size
 from ...model.job import Job
 from ...model.run import Run
@@ -30,6 +31,7 @@ def further_facts(run: Run, options: ViewOptions, head: Headline, *, running: bo
     harmless = len(got_past) - crashes
     skipped = [] if "did not fit" in head.text else [error for error in run.resource_errors if error.incident is None]
     facts = [
+        _earlier_runs(run),
         test_counts(run) if not running and sum(run.test_counts().values()) > 1 else "",
         how_it_ended(ending) if ending else "",
         f"ran {duration(ending.time - job.started)}" if job and ending else "",
@@ -40,6 +42,15 @@ def further_facts(run: Run, options: ViewOptions, head: Headline, *, running: bo
         _files_not_read(run, options),
     ]
     return [fact for fact in facts if fact and fact not in head.text]
+
+
+def _earlier_runs(run: Run) -> str | None:
+    runs, failed = earlier_runs(run)
+    if not runs:
+        return None
+    if failed == runs:
+        return f"{counted(runs, 'earlier run')} in this log failed"
+    return f"after {counted(runs, 'earlier run')} in this log" + (f", {failed:,} of which failed" if failed else "")
 
 
 def _files_not_read(run: Run, options: ViewOptions) -> str | None:

@@ -3,6 +3,7 @@
 from ...analysis.advice.fit import configs_that_did_not_fit
 from ...analysis.causes import gist, name_of, wrappers
 from ...analysis.known_causes import next_step
+from ...analysis.launches import launch_after
 from ...analysis.units import on_ranks
 from ...analysis.verdict import Verdict, open_suite, vanished_process
 from ...model.incidents import Incident
@@ -41,6 +42,8 @@ def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Hea
         head.advice = advice[1]
     if frame:
         head.facts.append(f"{'it waited in' if verdict.suspects else 'your last frame:'} {at_frame(frame)}")
+    if launch := launch_after(run, crash):
+        head.facts.append(f"launched again at {where(run, launch)}, perhaps by the same script")
     return head
 
 
