@@ -1,5 +1,6 @@
 """The well-known causes: how to recognise each, what it means, and what to do. A new one is a row and a test case."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -8,9 +9,10 @@ from ..model.run import Run
 from .advice.oom import HOST_ADVICE, diagnose
 from .advice.quoted import after_quoted, quoted_advice
 from .advice.settings import is_on
+from .advice.tensors import BISECT, advice_for_mismatch
 from .causes import gist, name_of
 from .guards import explain_guard
-from .mismatch import mismatch_of
+from .units import on_ranks
 
 
 class KnownCause(NamedTuple):
@@ -29,6 +31,18 @@ _TOO_BIG_FOR_FLEX = rf"{_TOO_BIG}|{_NO_CHOICES}"
 _CACHE = r"\.triton/|triton[_-]cache|torchinductor_|triton/runtime/cache\.py"
 _UNKNOWN_GPU = r"Value 'sm_\d+\w?' is not defined for option 'gpu-name'"
 _OTHER_TORCH = r"undefined symbol: _ZN\w{0,3}(?:3c10|2at|5torch)"
+_PTXAS_PATHS = "both TRITON_PTXAS_PATH and TRITON_PTXAS_BLACKWELL_PATH"  # which one counts depends on Triton's version
+# An exception that Inductor wraps, or whose innermost frame is in Inductor or in the code that it wrote.
+_IN_INDUCTOR = (
+    r"\b(?:InductorError|LoweringException|CppCompileError): |backend='inductor' raised"
+    r"|\n\S*(?:torch/_inductor/|/c[a-z0-9]{51}\.py ).*\Z"
+)
+_IN_CAPTURE = r"not permitted when stream is capturing|previous error during capture"
+_BROKEN_CONSTRAINT = r"Constraints violated \("
+_HANGUP = "the terminal or the SSH session closed; nohup does not shield torchrun, which handles SIGHUP itself"
+_DETACH = "start the job under tmux or setsid"
+_SIGTERM = "SIGTERM stopped it from outside: a scheduler, kill, or a launcher whose other rank failed"
+_FIND_SENDER = "look in the scheduler's or the launcher's log for who sent it"
 _SILENT_RANKS = "look at the ranks that did not report it"
 
 # The first that matches is taken.
@@ -68,7 +82,7 @@ KNOWN_CAUSES = (
     KnownCause(
         rf"{_UNKNOWN_GPU}|Unsupported \.version \d",
         "this ptxas is too old for the GPU, or for Triton",
-        "upgrade torch, or name a newer toolkit's ptxas: TRITON_PTXAS_PATH=/usr/local/cuda/bin/ptxas",
+        f"upgrade torch, or name a newer toolkit's ptxas in {_PTXAS_PATHS}",
     ),
     KnownCause(
         r"no kernel image is available|hipErrorNoBinaryForGpu|HIP error: invalid device function",
@@ -79,7 +93,7 @@ KNOWN_CAUSES = (
     KnownCause(
         r"Triton Error \[CUDA\]: device kernel image is invalid",
         "the driver is likely older than the ptxas that built the kernel",
-        "update the driver, or name a ptxas of the driver's CUDA version in TRITON_PTXAS_PATH",
+        f"update the driver, or name a ptxas of the driver's CUDA version in {_PTXAS_PATHS}",
     ),
     KnownCause(
         r"NVIDIA driver on your system is too old|driver version is insufficient|an unsupported toolchain",
@@ -99,13 +113,14 @@ KNOWN_CAUSES = (
     KnownCause(
         _OTHER_TORCH,
         "flash-attn was built against another version of torch",
-        "uninstall it, and build it here: FLASH_ATTENTION_FORCE_BUILD=TRUE pip install flash-attn --no-build-isolation",
+        "uninstall it, and build it here: "
+        "FLASH_ATTENTION_FORCE_BUILD=TRUE pip install flash-attn --no-build-isolation --no-cache-dir",
         within=r"flash_attn\w*_cuda",
     ),
     KnownCause(
         _OTHER_TORCH,
         "an extension was built against another version of torch",
-        "install the torch that it requires, or rebuild it from source with pip install --no-build-isolation",
+        "install the torch that it requires, or rebuild it with pip install --no-build-isolation --no-cache-dir",
     ),
     # The compile caches.
     KnownCause(
@@ -186,6 +201,48 @@ KNOWN_CAUSES = (
         "a Triton kernel was given a tensor that is not on the current GPU",
         "move it there, or launch the kernel under torch.cuda.device(tensor.device)",
     ),
+    KnownCause(
+        r"Register allocation failed with register count of '255'",
+        "the kernel needs more registers than any thread can have",
+        "use smaller blocks, or spread each over more threads with a higher num_warps",
+    ),
+    KnownCause(
+        r"Register allocation failed|Insufficient registers",
+        "the kernel needs more registers than its threads are allowed",
+        "raise maxnreg or lower num_warps, since a block's threads share 65,536 registers; or use smaller blocks",
+    ),
+    KnownCause(
+        _IN_CAPTURE,
+        "autotuning ran inside a CUDA graph capture, where it cannot time kernels",
+        "call the kernel once with the same shapes before the capture, so that it is tuned already",
+        within=r"triton/runtime/autotuner\.py|do_bench|autotune_to_one_config|benchmark_all_configs",
+    ),
+    KnownCause(
+        _IN_CAPTURE,
+        "a call waited for the GPU inside a CUDA graph capture",
+        "warm up before the capture, and keep .item(), .cpu(), print and synchronize outside it",
+    ),
+    KnownCause(
+        r"Could not (?:guard on|extract specialized integer from) data-dependent|Data-dependent branching",
+        "the code branches on a tensor's value, which is not known while it is traced",
+        "move that line outside the compiled function, allow a graph break (no fullgraph=True), or use torch.cond",
+    ),
+    KnownCause(
+        _BROKEN_CONSTRAINT,
+        "the exported code holds for fewer sizes than its dynamic_shapes promise",
+        "give that dimension torch.export.Dim.AUTO, or the range that the message names",
+        within=r"torch/export/",
+    ),
+    KnownCause(
+        _BROKEN_CONSTRAINT,
+        "the compiled code holds for fewer sizes than mark_dynamic promised",
+        "use torch._dynamo.maybe_mark_dynamic, which compiles again in place of raising, or pad to one size",
+    ),
+    KnownCause(
+        r"Error in op: (?!torch\.ops\.(?:aten|prims)\.)",
+        "a custom op's fake kernel gives other sizes or strides than its real one",
+        "make its register_fake function return what the real kernel does",
+    ),
     # Kernels.
     KnownCause(
         r"Memory access fault by GPU|GPU Hang|HSA_STATUS_ERROR_(?:MEMORY_|EXCEPTION|ILLEGAL)"
@@ -217,7 +274,7 @@ KNOWN_CAUSES = (
     KnownCause(
         r"^fail_accuracy: RMSE is nan",
         "the compiled model gives NaN where eager does not",
-        "rerun with --backend=aot_eager: if that passes, TORCHINDUCTOR_NAN_ASSERTS=1 finds the first bad kernel",
+        "rerun with --backend=aot_eager: if that passes, the NaN comes from Inductor's kernels",
     ),
     KnownCause(
         r"^fail_accuracy",
@@ -231,7 +288,8 @@ KNOWN_CAUSES = (
         _SILENT_RANKS,
     ),
     KnownCause(
-        r"(?:closed|reset) by peer.*(?:remote worker|gloo)|gloo.*(?:closed|reset) by peer|ncclRemoteError",
+        r"(?:closed|reset) by peer.*(?:remote worker|gloo)|gloo.*(?:closed|reset) by peer|ncclRemoteError"
+        r"|remote process exited",
         "this rank only lost a peer: another one stopped first",
         f"{_SILENT_RANKS}; one that is killed for lack of host RAM prints nothing",
     ),
@@ -240,6 +298,12 @@ KNOWN_CAUSES = (
         "the rank's own error, if it printed one, is not in this log",
         "with --redirects it is in torchrun's --log-dir: open that folder, or use --tee 3",
         within=r"^exit code ",  # a signal has advice of its own, and an error above it is the cause
+    ),
+    KnownCause(
+        ("stderr elsewhere",),
+        "LSF keeps the job's own error in its stderr file",
+        "open that file too: its name is at the end of LSF's report",
+        within=r"^exit code ",
     ),
     KnownCause(
         r"Duplicate GPU detected",
@@ -289,7 +353,14 @@ KNOWN_CAUSES = (
         "GPU memory ran out; the message has too few figures to say why",
         "use a smaller batch or precision, unless another process holds the GPU",
     ),
+    KnownCause(
+        r"Ran out of memory in memory space [hv]|RESOURCE_EXHAUSTED: .{0,100}(?:[Oo]ut of memory|[Aa]llocat)",
+        "XLA ran out of device memory",
+        "use a smaller batch or precision, or shard the model over more devices",
+    ),
     # Deaths.
+    KnownCause(("hangup",), _HANGUP, _DETACH),
+    KnownCause(r"^SIGHUP|^SignalException: .*got signal: 1\b", "the terminal or the SSH session closed", _DETACH),
     KnownCause(
         ("time limit",),
         "the scheduler's time limit ended the job",
@@ -322,6 +393,23 @@ KNOWN_CAUSES = (
         setting="PYTHONFAULTHANDLER=1",
         step_if_set="run it under gdb, for the native stack",
     ),
+    KnownCause(("terminated",), _SIGTERM, _FIND_SENDER),
+    KnownCause(r"^SIGTERM", _SIGTERM, _FIND_SENDER),
+    # Any other failure inside a compiler.
+    KnownCause(
+        "",
+        "it failed inside Inductor, which is seldom the fault of your code",
+        f"rerun with {BISECT}: if that passes, the bug is Inductor's or Triton's, so try a newer torch or report it",
+        within=_IN_INDUCTOR,
+        setting=BISECT,
+        step_if_set='pass torch.compile backend="aot_eager", since this torch ignores TORCH_BISECT_BACKEND',
+    ),
+    KnownCause(
+        "",
+        "a pass of Triton's compiler failed, which is seldom the fault of your kernel",
+        "try another Triton version, or other blocks, num_warps or num_stages; report the reproducer that it printed",
+        within=r"PassManager::run failed|UNREACHABLE executed|Internal Triton PTX codegen error",
+    ),
 )
 
 _REACH = 6000  # into a message
@@ -332,8 +420,13 @@ def next_step(incident: Incident, run: Run) -> tuple[str, str] | None:
     oom = next((oom for oom in run.ooms if oom.incident is incident), None)
     if oom and (diagnosis := diagnose(oom, run)):
         return f"likely {diagnosis.cause}: {diagnosis.evidence}", diagnosis.advice
-    if advice := _for_mismatch(incident):
+    if advice := advice_for_mismatch(incident, run):
         return advice
+    if incident.event == "lost peer" and (exited := _ranks_that_exited(incident, run)):
+        return (
+            f"{on_ranks(exited)} had exited, but this one called another collective",
+            "have every rank call the same collectives before it exits",
+        )
     known = _recognise(incident)
     if known is None:
         quoted = quoted_advice(incident)
@@ -347,11 +440,11 @@ def next_step(incident: Incident, run: Run) -> tuple[str, str] | None:
 def _recognise(incident: Incident) -> KnownCause | None:
     message = incident.cause.message[:_REACH] if incident.cause else ""
     text = "\n".join([f"{name_of(incident)}: {gist(incident)}", message, *(line for _, line in incident.evidence)])
-    frames = [*incident.frames, *(frame for raised in incident.chain for frame in raised.frames)]
+    frames = [*(frame for raised in incident.chain for frame in raised.frames), *incident.frames]
     surroundings = "\n".join(
         [
             text,
-            *(raised.message[:_REACH] for raised in incident.chain),
+            *(f"{raised.name}: {raised.message[:_REACH]}" for raised in incident.chain),
             *(f"{frame.path} {frame.function} {frame.code}" for frame in frames),
         ]
     )
@@ -362,6 +455,13 @@ def _recognise(incident: Incident) -> KnownCause | None:
     return None
 
 
+def _ranks_that_exited(incident: Incident, run: Run) -> list[int | None]:
+    """Those that the probe saw reach their exit, with no error, before the rank that lost them."""
+    ranks = [process for process in run.requests.processes.values() if process.joined]
+    own_exit = max((process.left or math.inf for process in ranks if process.rank == incident.place.rank), default=0)
+    return [process.rank for process in ranks if process.left and process.left < own_exit and not process.death]
+
+
 def _for_last_guard(incident: Incident, run: Run) -> tuple[str, str] | None:
     """Dynamo logs the guard that failed last just before it raises."""
     place = incident.place
@@ -370,20 +470,4 @@ def _for_last_guard(incident: Incident, run: Run) -> tuple[str, str] | None:
         is_its_own = note.kind == "recompile limit" and is_before and note.place.rank in (place.rank, None)
         if is_its_own and (cause := explain_guard(note.reason)) and cause.fix:
             return f"a function was compiled again too often, since {cause.what}", cause.fix
-    return None
-
-
-def _for_mismatch(incident: Incident) -> tuple[str, str] | None:
-    mismatch = mismatch_of(incident)
-    if mismatch is None:
-        return None
-    if mismatch.extent == "not finite":
-        return (
-            "NaN or inf is no matter of tolerance",
-            "look for output left unwritten, an overflow, or a row all masked",
-        )
-    if mismatch.near:
-        return "the differences are near the tolerance, so perhaps rounding", "compare both sides with a float64 result"
-    if mismatch.extent == "a few":
-        return "a few elements are far off", "look at the index that it names: a mask at a block's edge, or a race"
     return None

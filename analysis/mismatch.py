@@ -15,6 +15,7 @@ _ABSOLUTE, _RELATIVE = (
     re.compile(rf"(?i:{kind}) difference(?: among violations)?: {_NUMBER}(?:.{{0,200}}\(up to {_NUMBER} allowed)?")
     for kind in ("absolute", "relative")
 )
+_SCALARS = re.compile(r"Expected (\S{1,40}) but got (\S{1,40})\.$", re.MULTILINE)
 _FEW = 0.001  # of the elements
 _NEAR = 10  # times the tolerance
 
@@ -25,6 +26,13 @@ class Mismatch(NamedTuple):
     greatest: float | None  # absolute difference
     allowed: float | None
     near: bool  # every difference is within a few times the tolerance
+    rtol: float | None = None
+    scalars: tuple[str, str] | None = None  # what was expected and what came, as printed
+
+    @property
+    def is_count(self) -> bool:
+        """Whether two whole numbers differ, which is no matter of arithmetic."""
+        return self.scalars is not None and all(number.lstrip("-").isdigit() for number in self.scalars)
 
     @property
     def share(self) -> float:
@@ -37,6 +45,8 @@ class Mismatch(NamedTuple):
         return "a few" if self.share < _FEW or (self.wrong == 1 and self.total > 1) else "many"
 
     def __str__(self) -> str:
+        if self.scalars:
+            return f"expected {self.scalars[0]} but got {self.scalars[1]}"
         if self.total == 1:
             which = "one value"
         else:
@@ -62,12 +72,14 @@ def mismatch_of(incident: Incident | None) -> Mismatch | None:
     absolute, relative = _ABSOLUTE.search(message), _RELATIVE.search(message)
     near = any(found and found[2] and float(found[1]) <= _NEAR * float(found[2]) for found in (absolute, relative))
     greatest = float(absolute[1]) if absolute else None
-    return Mismatch(wrong, total, greatest, float(absolute[2]) if absolute and absolute[2] else None, near)
+    atol, rtol = (float(found[2]) if found and found[2] else None for found in (absolute, relative))
+    scalars = _SCALARS.search(message)
+    return Mismatch(wrong, total, greatest, atol, near, rtol, (scalars[1], scalars[2]) if scalars else None)
 
 
 def summarise(mismatches: Sequence[Mismatch]) -> str:
     """Several of the same extent, in one phrase."""
-    if len(set(mismatches)) == 1:
+    if len(set(mismatches)) == 1 or mismatches[0].is_count:
         return str(mismatches[0])
     if mismatches[0].extent == "a few":
         amounts = [f"{pick(each.wrong for each in mismatches):,}" for pick in (min, max)]

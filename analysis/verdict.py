@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from ..model.commands import runs_one_program
-from ..model.incidents import Incident
+from ..model.incidents import Event, Incident
 from ..model.job import Ending, Job
 from ..model.requests import Process
 from ..model.run import Run
@@ -19,6 +19,7 @@ Status = Literal["failed", "incomplete", "passed", "no-failure-seen"]
 EXIT_CODES: dict[Status, int] = {"passed": 0, "no-failure-seen": 0, "failed": 1, "incomplete": 3}
 
 _CTRL_C_EXIT_CODE = 130
+_OF_A_RANK_THAT_WAITED: tuple[Event, ...] = ("collective timeout", "lost peer")
 
 
 class _Tier(IntEnum):
@@ -54,7 +55,8 @@ def judge(run: Run) -> Verdict:
     interruption = next((incident for incident in fatal if incident.role == "ctrl-c"), None)
     stopped = interruption is not None or (ending is not None and _was_stopped(run, ending))
     if stopped:
-        fatal = [incident for incident in fatal if not _comes_of_stopping(incident, interruption)]
+        stop = interruption or next((incident for incident in fatal if incident.event == "terminated"), None)
+        fatal = [incident for incident in fatal if not _comes_of_stopping(incident, stop)]
     failing = failing_suites(run)
     diverged = divergence(run)
     if fatal or failing or (diverged and diverged.fatal) or (ending and ending.code != 0 and not stopped):
@@ -102,14 +104,18 @@ def _was_stopped(run: Run, ending: Ending) -> bool:
     return ending.code == 2 and any(suite.interrupted for suite in run.suites)  # as pytest exits on Ctrl-C
 
 
-def _comes_of_stopping(incident: Incident, interruption: Incident | None) -> bool:
+def _comes_of_stopping(incident: Incident, stop: Incident | None) -> bool:
+    """`stop` is the line that tells of it, if the log has one."""
     if incident.role == "ctrl-c":
         return True
-    if interruption is None:
-        return incident.is_consequence or incident.kind == "launcher"
-    is_earlier = incident.place.source == interruption.place.source and incident.place.line < interruption.place.line
-    if is_earlier and incident.cause and "timeout" in incident.cause.message.lower().replace("timed out", "timeout"):
+    is_earlier = (
+        stop is not None and incident.place.source == stop.place.source and incident.place.line < stop.place.line
+    )
+    message = incident.cause.message.lower() if incident.cause else ""
+    if is_earlier and (incident.event in _OF_A_RANK_THAT_WAITED or "timeout" in message or "timed out" in message):
         return False  # the job had hung
+    if stop is None or stop.role != "ctrl-c":
+        return incident.is_consequence or incident.kind == "launcher"
     return incident.is_consequence or (incident.is_secondary and not is_earlier)
 
 
@@ -130,6 +136,9 @@ def _blame(run: Run, fatal: list[Incident], test_failure: Incident | None, *, te
         # The ranks that reported it only lost a peer. If a launcher lists just one silent rank, that is the peer.
         is_sure = len(silent) == 1 and silent[0] in ranks_listed(fatal)
         return Verdict("failed", crash, test_failure, silent[0] if is_sure else None, silent)
+    waited = {incident.place.rank for incident in fatal if incident.event in _OF_A_RANK_THAT_WAITED}
+    if crash and crash.event in _OF_A_RANK_THAT_WAITED and len(waited - {None}) <= 1:
+        return Verdict("failed", crash, test_failure)  # one rank waited, and the log does not show for which other
     return Verdict("failed", crash, test_failure, blamed if rank is None else rank)
 
 
@@ -145,8 +154,14 @@ def ranks_listed(incidents: list[Incident]) -> set[int]:
     return {rank for incident in incidents if incident.fate == "fatal" for rank in incident.also_ended}
 
 
+def ranks_probed(run: Run) -> set[int]:
+    """Those that the probe saw join a process group."""
+    processes = run.requests.processes.values()
+    return {process.rank for process in processes if process.joined and process.rank is not None}
+
+
 def _silent_ranks(run: Run, fatal: list[Incident]) -> tuple[int, ...]:
-    known = {*run.ranks, *ranks_listed(fatal)}
+    known = {*run.ranks, *ranks_listed(fatal), *ranks_probed(run)}
     return tuple(sorted(known - {incident.place.rank for incident in fatal if incident.kind != "launcher"}))
 
 

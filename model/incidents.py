@@ -41,11 +41,15 @@ Effect = Literal["caught", "died", "unknown"]
 # The endings that later code must tell from the others. It never looks at a name or a message that we wrote.
 Event = Literal[
     "collective timeout",
+    "hangup",
     "lost node",
+    "lost peer",
     "oom kill",
     "requeue",
     "server watchdog",
     "slurm oom kill",
+    "stderr elsewhere",
+    "terminated",
     "time limit",
     "torchrun report",
 ]

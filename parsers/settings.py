@@ -5,7 +5,14 @@ import re
 from .engine.context import Family, at, spellings
 from .engine.line import Line
 
-_SWITCHES = ("CUDA_LAUNCH_BLOCKING", "TORCHINDUCTOR_COMPILE_THREADS", "PYTHONFAULTHANDLER")
+_SWITCHES = (
+    "CUDA_LAUNCH_BLOCKING",
+    "TORCHINDUCTOR_COMPILE_THREADS",
+    "PYTHONFAULTHANDLER",
+    "AMD_SERIALIZE_KERNEL",
+    "TORCH_BISECT_BACKEND",
+    "TORCHINDUCTOR_EMULATE_PRECISION_CASTS",
+)
 # As a shell, `env`, a CI step or a printed dict has it.
 _SETTING = re.compile(
     rf"\b(PYTORCH_(?:CUDA_|HIP_)?ALLOC_CONF|{'|'.join(_SWITCHES)})['\"]?(?:=|: | = )['\"]?([\w:,.]{{1,200}})"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from ..analysis.causes import gist, name_of, signature
+from ..analysis.causes import further_lines, gist, name_of, signature
 from ..analysis.units import counted, joined, on_ranks
 from ..analysis.verdict import Verdict, judge
 from ..model.incidents import Incident
@@ -11,7 +11,9 @@ from ..model.run import Run
 from .cause_line import cause_line, left_and_right
 from .incident import as_traceback, incident_sheet
 from .phrases import FATES, at_frame, glyph, of_rank, where, worst
-from .sheet.cells import LazyRows, Row, RowBuilders, Sheet, Span, ViewOptions
+from .sheet.cells import Cell, LazyRows, Row, RowBuilders, Sheet, Span, ViewOptions
+
+_MOST_MESSAGE_LINES = 4
 
 
 def serious_rows(run: Run, options: ViewOptions) -> RowBuilders:
@@ -79,7 +81,11 @@ def _incident_row(run: Run, incidents: list[Incident], verdict: Verdict | None =
     ranks = on_ranks(each.blames if each.kind == "launcher" else each.place.rank for each in incidents)
     right = joined(remark, ranks, where(run, first.cause_place))
     line = cause_line(mark, count, Span(name_of(first), tone), gist(first), right)
-    under = [Span(f"    {at_frame(frame)}  {frame.code}", "dim")] if frame and fate == "fatal" and not follows else []
+    under: list[Cell] = []
+    if fate == "fatal" and not follows:
+        under += message_lines(first)
+        if frame:
+            under.append(Span(f"    {at_frame(frame)}  {frame.code}", "dim"))
     return Row(
         None,
         [line],
@@ -90,6 +96,10 @@ def _incident_row(run: Run, incidents: list[Incident], verdict: Verdict | None =
         edit=frame[:2] if frame else None,
         problem=fate == "fatal",
     )
+
+
+def message_lines(incident: Incident) -> list[Cell]:
+    return [Span(f"    {line}", "dim") for line in further_lines(incident)[:_MOST_MESSAGE_LINES]]
 
 
 def _harmless_row(run: Run, incidents: Sequence[Incident]) -> Row:

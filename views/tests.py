@@ -11,7 +11,7 @@ from ..analysis.units import counted, duration, joined, listed, on_ranks
 from ..model.run import Run
 from ..model.suites import TEST_RESULTS, Failure, Suite, TestResult
 from .cause_line import cause_line, left_and_right
-from .errors import harmless_rows, serious_rows
+from .errors import harmless_rows, message_lines, serious_rows
 from .incident import failure_sheet
 from .phrases import at_frame, glyph, nothing, of_rank, where
 from .sheet.bars import Part, stacked
@@ -112,7 +112,8 @@ def what_failed(group: FailureGroup) -> str:
     if mismatch_of(group.incident) is None:
         return text
     figures = summarise([found for failure in group.failures if (found := mismatch_of(failure.incident))])
-    return f"{text} {figures}" if text.endswith("!") else figures  # as in "Tensor-likes are not close!"
+    opening, has_opening, _ = text.partition("!")  # as in "Tensor-likes are not close!"
+    return f"{opening}! {figures}" if has_opening else figures
 
 
 def _flaky_row(flaky: list[str], options: ViewOptions) -> Row:
@@ -131,6 +132,8 @@ def _failure_row(run: Run, group: FailureGroup, options: ViewOptions) -> Row:
     under: list[Cell] = [Span("    " + joined(_which_tests(group), at_frame(frame) if frame else None), "dim")]
     if len(failures) > 1 and mismatch_of(incident):
         under += _each_mismatch(failures, _MOST_MISMATCHES if options.everything else _FEW_MISMATCHES)
+    elif incident and options.everything:
+        under += message_lines(incident)
     return Row(
         None,
         [line],

@@ -9,10 +9,13 @@ from ...model.run import Run
 from ..holders import explain_oom
 from ..units import joined, listed, size
 from .growth import growth, growth_before_peak
+from .oom_places import PlaceCause, failed_test_before, place_of
 from .quoted import after_quoted
 from .settings import is_on
 
 Cause = Literal[
+    PlaceCause,
+    "a failed test",
     "a cap",
     "one huge request",
     "another process",
@@ -31,6 +34,7 @@ HOST_ADVICE = "cut DataLoader workers or prefetch, or raise the memory limit of 
 # Shares of the card.
 _LEAST_WORTH_FREEING = 0.01
 _PLENTY = 0.2
+_FULL = 0.95
 _EXPANDABLE = "expandable_segments:True"
 
 
@@ -75,7 +79,7 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
             "no room for NCCL", "it ran out of GPU memory, and cannot use what PyTorch has cached", advice
         )
     else:
-        found = _on_device(oom, run)
+        found = _by_place(oom, run) or _on_device(oom, run)
     if found is None:
         return None
     found = _with_holders(found, oom, run)
@@ -101,6 +105,19 @@ def _on_host(oom: Oom) -> Diagnosis:
     request = "a request" if oom.requested is None else size(oom.requested)
     advice = f"check that shape in your last frame; then {HOST_ADVICE}"
     return Diagnosis("host RAM", f"the CPU allocator, not the GPU, refused {request}", advice)
+
+
+def _by_place(oom: Oom, run: Run) -> Diagnosis | None:
+    """Where it happened outranks how full the card is."""
+    if failure := failed_test_before(oom, run):
+        evidence = f"tensors hold {size(oom.allocated)}, and the traceback of {failure.name} may still keep its own"
+        return Diagnosis("a failed test", evidence, f"fix {failure.name} first, or run the later tests without it")
+    place = place_of(oom)
+    if place is None:
+        return None
+    if place.cause == "the model's size" and oom.total and (held_by_others(oom) or 0) >= oom.total * _PLENTY:
+        return None  # it may well fit a free card
+    return Diagnosis(place.cause, place.evidence, place.advice)
 
 
 def _on_device(oom: Oom, run: Run) -> Diagnosis | None:
@@ -136,11 +153,12 @@ def _on_full_card(oom: Oom, run: Run, requested: int, total: int) -> Diagnosis |
         return Diagnosis("steady growth", evidence, LEAK_ADVICE, note)
     # On a full card a few megabytes cover the gap, but freeing them would only put the error off by a moment.
     worth_having = max(gap or requested, total * _LEAST_WORTH_FREEING)
-    if (others := held_by_others(oom) or 0) >= worth_having:
+    is_full = (oom.allocated or 0) >= total * _FULL
+    if not is_full and (others := held_by_others(oom) or 0) >= worth_having:
         pids = f" (pid {listed(pid for pid, _ in oom.others)})" if oom.others and oom.process is not None else ""
         advice = "free the GPU, or pick another with CUDA_VISIBLE_DEVICES"
         return Diagnosis("another process", f"others hold {size(others)}{pids}", advice, note)
-    if cached >= worth_having:
+    if not is_full and cached >= worth_having:
         advice = f"{oom.variable or 'PYTORCH_CUDA_ALLOC_CONF'}={_EXPANDABLE}"
         if oom.expandable or is_on(advice, run):
             advice = (

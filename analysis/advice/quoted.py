@@ -1,25 +1,31 @@
-"""The advice that an error's own message gives, where it is specific."""
+"""The advice that an error's own message gives, in whole sentences."""
 
 import re
 
 from ...model.incidents import Incident
+from ..causes import BOILERPLATE
 
-_SENTENCE_END = re.compile(r"(?<=[\w`'\")][.!])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
+# A line goes on in the next if it ends in a colon, or if the next starts in lower case and this one has no full stop.
+_WRAPPED = re.compile(r"(?<=with:) *\n *(?=\S)|(?<=[a-z,`]) *\n(?=[a-z]+ )")
+_SENTENCE_END = re.compile(r"(?<=[\w`'\")\]][.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
+_VERB = (
+    r"(?:add|avoid|call|change|check|consider|convert|decrease|disable|do not|don't|enable|ensure|increase|install"
+    r"|lower|make sure|move|pass|reduce|remove|replace|rerun|rewrite|run|set|specify|try|upgrade|use|wrap)"
+)
+# The verbs are nouns too: "Use of x is deprecated", "Check failed".
+_NOT_A_COMMAND = r"of |to |bound |\d|(?:\S+ )?(?:failed|is|was)\b"
+_COMMAND = rf"(?:either |please |you (?:can|may|should|must|need)\b|{_VERB} (?!{_NOT_A_COMMAND}))"
 _ADVICE = re.compile(
-    r"(?:Hint: |Please |Try |Consider |Set |set (?=--)|Use |Pass |Install |Run |Increase |Decrease |Reduce "
-    r"|Lower |Make sure |You (?:can|may|should|must|need) "
-    r"|To [^,]{1,100}, |If [^,]{1,150}, (?:please|try|consider|set|use|you))"
+    rf"(?i:(?:Hint: )?(?:(?:To|If) [^,]{{1,150}}, )?{_COMMAND}|(?:We|It is) recommend|.* should be replaced with: )"
 )
-# It names something to set or run: quoted code, a flag, a variable or an argument.
-_SPECIFIC = re.compile(r"`.+`|'\w+'|(?<!\w)--\w|[A-Za-z]_\w|\w=\w|\w\.\w+\(|pip install|^Hint: ")
-# What torch and Triton append to every error of a kind, whatever its cause. The known causes weigh these themselves.
-_BOILERPLATE = re.compile(
-    r"TORCHDYNAMO_|TORCH_LOGS|CUDA_LAUNCH_BLOCKING|TORCH_USE_CUDA_DSA|AMD_SERIALIZE|expandable_segments|max_split_size"
-    r"|suppress_errors|(?:cache_size|recompile)_limit|max_autotune_\w+_backends|NCCL_DEBUG|TORCH_NCCL_|RAY_memory_"
-    r"|ray logs|PYTORCH_PRINT_REPRO|HYDRA_FULL_ERROR|To (?:execute this test|enable traceback|see more)"
-    r"|MPS_HIGH_WATERMARK|(?i:report|file an issue|open an issue)"
+_LATER_PLEASE = re.compile(r"[,;:] (please .*)")
+# It names something to set or run (quoted code, a flag, a variable or an argument), or says that it is the cure.
+_SPECIFIC = re.compile(
+    r"`.+`|'\w+'|(?<!\w)--\w|[A-Za-z]_\w|\w=\w|\w\.\w+\(|\btorch\.\w|pip install"
+    r"|^Hint: |^To (?:fix|resolve|solve|avoid)\b"
 )
-_LONGEST = 240
+_CUT_OFF = re.compile(r"(?:[:,…]|\.\.\.|\b(?:and|or|by|to|with|the|an?|of))$")
+_LONGEST = 320
 
 
 def quoted_advice(incident: Incident | None) -> str | None:
@@ -27,19 +33,23 @@ def quoted_advice(incident: Incident | None) -> str | None:
     if incident is None or incident.cause is None:
         return None
     for raised in reversed(incident.chain):
-        for part in _SENTENCE_END.split(raised.message[:4000]):
-            sentence = part.strip().rstrip(".")
-            is_whole = len(sentence) <= _LONGEST and not sentence.endswith((":", ","))
-            if is_whole and _is_specific_advice(sentence):
-                sentence = sentence.removeprefix("Hint: ").removeprefix("Please ")
-                return f"as its message says, {sentence[0].lower()}{sentence[1:]}"
+        for sentence in _SENTENCE_END.split(_WRAPPED.sub(" ", raised.message[:4000])):
+            if advice := _advice_in(sentence.strip()):
+                return f"as its message says, {advice}"
         if raised is incident.cause:
             break
     return None
 
 
-def _is_specific_advice(sentence: str) -> bool:
-    return bool(_ADVICE.match(sentence) and _SPECIFIC.search(sentence) and not _BOILERPLATE.search(sentence))
+def _advice_in(sentence: str) -> str | None:
+    if not _ADVICE.match(sentence):
+        later = _LATER_PLEASE.search(sentence)
+        sentence = later[1] if later else ""
+    is_whole = len(sentence) <= _LONGEST and not _CUT_OFF.search(sentence)
+    if not is_whole or not _SPECIFIC.search(sentence) or BOILERPLATE.search(sentence):
+        return None
+    sentence = re.sub(r"^(?:Hint: )?(?:[Pp]lease )?", "", sentence.rstrip("."))
+    return re.sub(r"^[A-Z][a-z]+\b", lambda word: word[0].lower(), sentence)
 
 
 def after_quoted(incident: Incident | None, step: str) -> str:

@@ -6,7 +6,7 @@ from ...model.autotune import Table
 from ...model.incidents import Incident
 from ...model.run import RankOutput, Run
 from ..stuck import explaining_round, hang_behind
-from ..verdict import Verdict, ranks_listed
+from ..verdict import Verdict, ranks_listed, ranks_probed
 from .speed import is_tie
 
 State = Literal[
@@ -46,9 +46,8 @@ def rank_states(run: Run, verdict: Verdict) -> list[RankState]:
     absent = hang.ranks if hang else ()
     found = explaining_round(run) if hang else None
     waiting = set(found.waits[0].waiting if found else ())
-    probed = (process.rank for process in run.requests.processes.values() if process.joined)
     ended = ranks_listed(run.incidents)
-    known = {*run.ranks, *probed, *ended, *suspects, *absent, *waiting, verdict.culprit}
+    known = {*run.ranks, *ranks_probed(run), *ended, *suspects, *absent, *waiting, verdict.culprit}
     for rank in sorted(rank for rank in known if rank is not None):
         output, incident = run.ranks.get(rank), failures.get(rank)
         behind_s = newest - output.written if output and output.written else 0

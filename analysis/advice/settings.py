@@ -5,14 +5,16 @@ import re
 from ...model.incidents import Incident
 from ...model.run import Run
 
-# Between these two lines, torch suggests CUDA_LAUNCH_BLOCKING unless it is on.
-_BLOCKING = re.compile(r"CUDA error: .*\n(?:\s*Search for .*\n)?\s*Compile with `TORCH_USE_CUDA_DSA`")
+# torch suggests CUDA_LAUNCH_BLOCKING unless it is on. One of these lines shows that the message is whole.
+_WHOLE_CUDA_ERROR = re.compile(r"CUDA error: .*\n\s*(?:Search for `cudaError|Compile with `TORCH_USE_CUDA_DSA`)")
 
 
 def is_on(setting: str, run: Run, incident: Incident | None = None) -> bool:
     """`setting` is NAME=value. A variable of the allocator has several names, and holds several values."""
     name, _, value = setting.partition("=")
-    if name == "CUDA_LAUNCH_BLOCKING" and incident and incident.cause and _BLOCKING.search(incident.cause.message):
+    message = incident.cause.message if incident and incident.cause else ""
+    is_suggested = name in message or "asynchronously reported" in message
+    if name == "CUDA_LAUNCH_BLOCKING" and not is_suggested and _WHOLE_CUDA_ERROR.search(message):
         return True
     shown = list(run.settings)
     if run.job:

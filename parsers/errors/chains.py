@@ -9,6 +9,7 @@ from ...model.incidents import MESSAGE_START, Frame, Incident, Raised, last_user
 from ...model.run import Run
 from ..engine.line import clipped
 from .endings import ending_in_exception
+from .stacks import parse_frames
 
 _EXCEPTION = re.compile(
     r"(?P<name>[A-Za-z_]\w*(?:\.(?:<locals>\.)?[A-Za-z_]\w*)*)(?:\([\w.]+\))?(?:: ?(?P<message>.*)|$)"
@@ -23,6 +24,7 @@ _WRAPPERS = (
     "BackendCompilerFailed", "InductorError", "LoweringException", "SubprocException", "RayTaskError",
     "ProcessRaisedException", "InternalTorchDynamoError", "RemoteTraceback", "ExceptionGroup", "RetryError",
 )  # fmt: skip
+_WRAPPING_MESSAGES = ("Caught ", "The following operation failed in the TorchScript")
 # A helper that gives up, or a wrapper, whose message adds nothing to the exception before it.
 _RELAY = re.compile(
     r"(?i)\bretr(?:y|ies|ied)\b(?!.* with url)|\b(?:\d+|all|max\w*) (?:attempts|tries)\b|giving up|gave up"
@@ -32,6 +34,8 @@ _RELAY = re.compile(
 _SIGNAL_RECEIVED = re.compile(r"got signal: (\d+)")
 _GLUED = re.compile(r"([A-Z]\w+?(?:Error|Exception|Interrupt))\1+(?=:|$)[: ]*")
 IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+# Under these headings, the compiler's message quotes the frames of the user's code that it was working on.
+_USER_STACK = re.compile(r"^ *(?:from user code|Original traceback):$", re.MULTILINE)
 _MOST_CHAINED = 50
 _GPU_ERROR = re.compile(r"(?:CUDA|HIP)(?: driver)? [Ee]rror|Triton Error \[|CU[A-Z]+_STATUS_|cuDNN error")
 _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
@@ -68,9 +72,14 @@ def _is_consequence(raised: Raised) -> bool:
 
 
 def is_wrapper(raised: Raised) -> bool:
-    if raised.message.startswith(("Caught ", "The following operation failed in the TorchScript")):
+    if raised.message.startswith(_WRAPPING_MESSAGES) or is_failed_actor(raised):
         return True
     return raised.name.endswith(_WRAPPERS)
+
+
+def is_failed_actor(raised: Raised) -> bool:
+    """Ray could not import an actor's class. Its worker lives on, but every call of the actor fails."""
+    return raised.message.startswith("The actor with name ") and " failed to import" in raised.message
 
 
 def has_room(run: Run, incident: Incident) -> bool:
@@ -83,11 +92,22 @@ def has_room(run: Run, incident: Incident) -> bool:
 
 def extend_message(incident: Incident, position: int, text: str) -> None:
     shorter = incident.chain[position]
-    incident.chain[position] = shorter._replace(message=f"{shorter.message}\n{clipped(text)}")
-    if len(shorter.message) < MESSAGE_START and (names_gpu_fault(text) or ending_in_exception(text[:MESSAGE_START])):
+    longer = incident.chain[position] = _with_user_frames(shorter, f"{shorter.message}\n{clipped(text)}")
+    is_near_start = len(shorter.message) < MESSAGE_START
+    may_change_cause = is_near_start and (names_gpu_fault(text) or ending_in_exception(text[:MESSAGE_START]))
+    if may_change_cause or longer.frames is not shorter.frames:
         choose_cause(incident)
     elif incident.cause is shorter:
-        incident.cause = incident.chain[position]
+        incident.cause = longer
+
+
+def _with_user_frames(shorter: Raised, message: str) -> Raised:
+    """The stack of an error in compiling ends inside the compiler, so the frames that it quotes go after it."""
+    heading = _USER_STACK.search(shorter.message) if "ser code:" in message or "al traceback:" in message else None
+    if heading is None:
+        return shorter._replace(message=message)
+    own = len(shorter.frames) - len(parse_frames(shorter.message[heading.end() :]))
+    return shorter._replace(message=message, frames=shorter.frames[:own] + parse_frames(message[heading.end() :]))
 
 
 def choose_cause(incident: Incident) -> None:
@@ -124,5 +144,7 @@ def choose_cause(incident: Incident) -> None:
 
 
 def _is_ctrl_c(stop: Raised) -> bool:
+    if stop.message.startswith("terminated"):  # vLLM raises KeyboardInterrupt on SIGTERM
+        return False
     received = _SIGNAL_RECEIVED.search(stop.message)
     return int(received[1]) == signal.SIGINT if received else stop.short_name == "KeyboardInterrupt"

@@ -12,8 +12,9 @@ from .fate import Fates
 from .pending import is_open
 from .progress import Evidence, shows_work
 from .signals import signal_name, signal_of_exit
+from .traceback_block import TracebackReader
 
-_NCCL_RANK = re.compile(r"Rank (\d{1,6})\]")
+_NCCL_RANK = re.compile(r"(?:Rank |\[rank=)(\d{1,6})\]")
 _ERROR_LINE = re.compile(
     r"\b(?:ERROR|FATAL|CRITICAL)\b.*|\b(?:[Ff]atal(?: error)?|[Ee]rror)(?: \([^)]{1,200}\))?: .*"
     r"|\b(?:Could not load|Unable to load|Cannot load) .*"
@@ -42,7 +43,7 @@ class EndingReader(Family):
         rank = int(found["rank"]) if "rank" in found.re.groupindex else None
         code = _exit_code(found) if row.kind == "launcher" else None
         if code:
-            self.exited(line, row.name, code, rank, row.needs)
+            self.exited(line, row.name, code, rank, row.needs, row.event)
         elif row.from_outside:
             self.stopped(line, row.name, found.expand(row.message).rstrip("."), row.role, row.event, row.needs)
         elif code is None:
@@ -169,7 +170,8 @@ class EndingReader(Family):
             looked_at += 1
             if looked_at >= _MOST_LINES_ABOVE or shows_work(text):
                 break
-        return None
+        printed = self.context.shared(TracebackReader).tool_error
+        return printed if printed and line.number - printed.line <= _MOST_LINES_ABOVE else None
 
 
 def _exit_code(found: re.Match[str]) -> int | None:

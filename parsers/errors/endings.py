@@ -15,7 +15,7 @@ from ..engine.line import Line
 from ..engine.margin import is_prefix, is_quoted
 from .progress import Evidence
 from .signals import SHELL_WORDS
-from .vllm import is_scripts_exit
+from .vllm import was_orderly
 
 
 class EndingRow(NamedTuple):
@@ -242,8 +242,31 @@ ENDINGS = (
     _timed_out(
         "watchdog", ["NCCL operations have failed"], r"(Some NCCL operations have failed or timed out)\.",
         "Some NCCL operations have failed or timed out. Due to the", "No NCCL operations have failed"),
+    # nccl2, the default from torch 2.15, and xccl2.
+    _timed_out(
+        "DistBackendError", ["] Operation timed out after "], r"\[TC\].*\] (Operation timed out after \d+ ms)",
+        "[TC][rank=0][name=0] Operation timed out after 600012 ms", "[curl] Operation timed out after 5000 ms"),
+    _timed_out(
+        "DistBackendError", [" due to timeout"],
+        r"\[TC\].*\] (Aborting process (?:on rank \d+ )?due to timeout.*)",
+        "[TC][rank=0][name=0] Aborting process on rank 0 due to timeout - timeout watchdog detected operation timeout",
+        "Aborting process 41 due to timeout")._replace(in_exceptions=False),
+    EndingRow(
+        "DistBackendError", ["ccl hit async error"], r"\[TC\].*([nx]ccl hit async error.*)",
+        "[TC][rank=0][name=0] Aborting process on rank 0 due to error - nccl hit async error: unhandled system error",
+        "Checking whether nccl hit async errors"),
+    EndingRow(
+        "DistBackendError", ["] Aborting process "], r"\[TC\].*\] (Aborting process (?:on rank \d+ )?due to .*)",
+        "[TC][rank=0][name=0] Aborting process on rank 0 due to error - timeout watchdog detected operation error",
+        "[pool] Aborting process 41 due to a restart", role="consequence"),
+    EndingRow(
+        "DistBackendError", ["raised the following async exception"],
+        r"Collective Work\w+\(.*\) raised the following async exception: (.*)",
+        "Collective WorkNCCL(SeqNum=62) raised the following async exception: NCCL error: unhandled system error",
+        "The upload raised the following async exception: offline"),
     _raised(
-        ["ms for send ", "ms for recv "], "RuntimeError: Timed out waiting 1800000ms for recv operation to complete",
+        ["CCL operation timed out", "ms for send ", "ms for recv "],
+        "RuntimeError: Timed out waiting 1800000ms for recv operation to complete",
         "TimeoutError: Timed out waiting 5000ms for the dataset", "collective timeout"),
     EndingRow(
         "DistBackendError", ["thread terminated with exception"], r"watchdog thread terminated with exception: (.+)",
@@ -263,7 +286,7 @@ ENDINGS = (
         "RuntimeError: NCCL communicator was not created"),
     _raised(
         ["remote process exited", "ncclRemoteError"], "DistBackendError: NCCL error: remote process exited",
-        "DistBackendError: NCCL error: invalid usage"),
+        "DistBackendError: NCCL error: invalid usage", "lost peer"),
     _raised(
         ["RendezvousConnectionError", "RendezvousClosedError"], "RendezvousConnectionError: The store has failed",
         "RendezvousStateError: The state object is corrupt"),
@@ -293,7 +316,16 @@ ENDINGS = (
         "worker died", [" died unexpectedly"], r"(Engine core proc \S+ died unexpectedly)",
         "Engine core proc EngineCore_DP0 died unexpectedly, shutting down client.",
         "Processed prompts: 100%|####| 4/4\nEngine core proc EngineCore_DP0 died unexpectedly, shutting down client.",
-        kind="launcher", unless=is_scripts_exit),
+        kind="launcher", unless=was_orderly),
+    EndingRow(
+        "worker died", ["engine core exited unexpectedly"], r"MPClient: (engine core exited unexpectedly)",
+        "[shutdown] MPClient: engine core exited unexpectedly; starting cleanup",
+        "[shutdown] API server: shutdown triggered\n[shutdown] MPClient: engine core exited unexpectedly; starting",
+        kind="launcher", unless=was_orderly),
+    EndingRow(
+        "worker died", [" died unexpectedly"], rf"(RayWorkerProc rank=\[{_RANK}[\d, ]*\] died unexpectedly)",
+        "RayWorkerProc rank=[1] died unexpectedly, shutting down executor.", "RayWorkerProc rank=%s died unexpectedly",
+        kind="launcher"),
     EndingRow(
         "worker died", [" scheduler is dead"], rf"(Rank {_RANK} scheduler is dead)",
         "Rank 1 scheduler is dead. Please check if there are relevant logs.", "Checking if the scheduler is dead",
@@ -325,15 +357,19 @@ ENDINGS = (
         "subprocess.CalledProcessError: Command 'make' returned non-zero exit status 2.",
         "subprocess.TimeoutExpired: Command 'make' timed out after 5 seconds"),
     _raised(
-        ["SignalException", "by signal: Terminated", "with signal SIGTERM"],
+        ["SignalException", "by signal: Terminated", "with signal SIGTERM", "KeyboardInterrupt: terminated"],
         "RuntimeError: DataLoader worker (pid 41) is killed by signal: Terminated.",
-        "RuntimeError: DataLoader worker (pid 41) is killed by signal: Bus error."),
+        "RuntimeError: DataLoader worker (pid 41) is killed by signal: Bus error.", "terminated"),
     _raised(
         ["DataLoader worker (pid(s)"], "RuntimeError: DataLoader worker (pid(s) 41) exited unexpectedly",
         "RuntimeError: DataLoader timed out after 5 seconds"),
     _raised(
         ["EngineDeadError", "WorkerProc initialization failed", "Executor failed"],
         "RuntimeError: Executor failed.", "RuntimeError: Executor is not set."),
+    _raised(
+        spellings([" previous", " earlier", " prior"], [" error", " failure", " exception"]),
+        "RuntimeError: CUDA error: operation failed due to a previous error during capture",
+        "RuntimeError: Expected to have finished reduction in the prior iteration"),
     _raised(
         ["ee root cause above", "stack trace for the root cause", "look up to see its traceback"],
         "RuntimeError: Engine core initialization failed. See root cause above.",
@@ -456,7 +492,7 @@ ENDINGS = (
         "Exited with code exit status 1", "Exited with code exit status 0"),
     _exit(
         "LSF", [" exit code "], rf"^Exited with exit code {_CODE}\.$",
-        "Exited with exit code 139.", "Sample 3: Exited with exit code 1."),
+        "Exited with exit code 139.", "Sample 3: Exited with exit code 1.")._replace(event="stderr elsewhere"),
     _exit(
         "tox", [": FAIL code "], rf"\w: FAIL code {_CODE} \(",
         "  lint: FAIL code 1 (4.00=setup[0.90]+cmd[3.10] seconds)", "sample 3: FAIL code 1 of 5"),
@@ -467,6 +503,10 @@ ENDINGS = (
     _exit(
         "vLLM", ["died, exit code: "], rf"Worker \w+ pid \d+ died, exit code: (?!-15){_CODE}",
         "Worker VllmWorkerProcess pid 41 died, exit code: -9", "Worker VllmWorkerProcess pid 41 died, exit code: -15"),
+    _exit(
+        "SGLang", [" crashed with exit code "], rf"Subprocess \S+ \(pid=\d+\) crashed with exit code {_CODE}",
+        "Subprocess scheduler_0 (pid=41) crashed with exit code -9. Triggering SIGQUIT for cleanup...",
+        "Sample 3 crashed with exit code 1"),
     # Older SGLang prints the status of waitpid. The child may be a mere helper.
     _exit(
         "SGLang", ["Child process unexpectedly failed with "],
@@ -493,6 +533,11 @@ ENDINGS = (
         "CI", ["Finished: FAILURE", "Job failed (system failure)", "Final attempt failed. "],
         r"(^Finished: FAILURE$|ERROR: Job failed \(system failure\).*|Final attempt failed\. .*)",
         "Finished: FAILURE", "Episode Finished: FAILURE"),
+    _failed(
+        "SGLang", ["SIGQUIT received. ", "Received sigquit from a child"],
+        r"(SIGQUIT received|Received sigquit from a child process)\..* It usually means (?:one|the) child failed",
+        "SIGQUIT received. signum=None, frame=None. It usually means one child failed.",
+        "SIGQUIT received. Dumping the stacks"),
     _failed(
         "conda", ["ERROR conda.cli"], r"(?<=\): )(`conda run .*` failed)",
         "ERROR conda.cli.main_run:execute(125): `conda run python a.py` failed. (See above for error)",

@@ -85,7 +85,7 @@ class ExcusedErrors(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._fates = context.shared(Fates)
-        self._ptxas_error: Incident | None = None  # the latest, which may print more lines
+        self._reader = context.shared(TracebackReader)
 
     @at("error during autotuning:", "CUDA compilation error: ")
     def during_benchmark(self, line: Line) -> None:
@@ -130,11 +130,11 @@ class ExcusedErrors(Family):
         if not found or line.incident or "assembly aborted" in found[1]:
             return
         latest = self._fates.latest_pending(line.stream)
-        if latest and latest is self._ptxas_error:
+        if latest and latest is self._reader.compile_error:  # one compile prints several lines
             return
         incident = self._incident(line, "compile", "ptxas failed")
         incident.cause = Raised("ptxas", found[1], line.number)
-        incident.chain, self._ptxas_error = [incident.cause], incident
+        incident.chain, self._reader.compile_error = [incident.cause], incident
         self._fates.compile_failed(incident, line)
 
     @at("note: Pipeline failed while executing [")
@@ -147,7 +147,8 @@ class ExcusedErrors(Family):
         incident.cause = Raised("compiler error", f"the MLIR pass {found[1]} failed", line.number)
         incident.chain = [incident.cause]
         self._fates.compile_failed(incident, line)
-        reader = self.context.shared(TracebackReader)
+        reader = self._reader
+        reader.compile_error = incident
         if reader.tool_error is None or line.number - reader.tool_error.line > MLIR_ERROR_WITHIN:
             reader.tool_error = incident.cause
 

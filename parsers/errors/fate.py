@@ -24,7 +24,7 @@ from .vllm import is_servers_exit
 
 # Who printed an exception, as far as its traceback shows.
 Printer = Literal[
-    "clean-up",  # a finalizer or a tracker's thread, which the job does not depend on
+    "side work",  # a finalizer, a tracker's thread or an optional import, which the job does not depend on
     "fragment",  # there is only a line that names it
     "handler",  # the stack starts inside a function, or a logger announced it
     "thread",  # it ended a thread
@@ -34,7 +34,7 @@ Printer = Literal[
 
 # The least that must follow, to show that the job got past it.
 _NEEDS: dict[Printer, Evidence] = {
-    "clean-up": Evidence.OUTPUT,
+    "side work": Evidence.OUTPUT,
     "fragment": Evidence.OUTPUT,
     "handler": Evidence.STEP,
     "thread": Evidence.PROGRESS,
@@ -42,6 +42,7 @@ _NEEDS: dict[Printer, Evidence] = {
     "exit hook": Evidence.OUTLIVED,
 }
 
+_NEWEST_INCIDENTS = 100
 _ENDLESS_OUTPUT = 100  # this many ordinary lines among the watched ones count as progress
 
 
@@ -63,6 +64,7 @@ class Fates(OpenErrors):
         self.processes_begun = 0
         self._attempts: dict[Stream, _Attempt] = {}  # by the launcher's stream
         self._stop: Incident | None = None  # what stopped the job from outside, until it is seen to work again
+        self._side_work: dict[Stream, Incident] = {}  # the latest that is harmless for who printed it
         self._after_output: dict[Stream, Incident] = {}  # the latest with ordinary output since the error before it
 
     # An error is printed.
@@ -81,6 +83,12 @@ class Fates(OpenErrors):
         """Triton prints this even if an autotuner then swallows the error."""
         incident.effect = "caught"
         self._add(incident, line, "unknown", Evidence.STEP)
+
+    def raised_after_all(self, printed: Incident, line: Line) -> None:
+        """No autotuner swallowed what the compiler printed, so its traceback stands for both."""
+        self._take(line.stream, printed)
+        newest = self.run.incidents[-_NEWEST_INCIDENTS:]
+        self.run.incidents[-_NEWEST_INCIDENTS:] = [incident for incident in newest if incident is not printed]
 
     def traceback_began(self, incident: Incident, line: Line, *, as_warning: bool) -> None:
         """The first traceback of a test's report is what failed the test."""
@@ -102,13 +110,15 @@ class Fates(OpenErrors):
             incident.effect = "unknown"
         if incident.kind == "compile":
             needs = Evidence.STEP if incident.caught else Evidence.PROGRESS
+        if self._side_work.pop(line.stream, None) is incident:
+            incident.fate = "unknown"  # its chain goes on, perhaps to an exception that nothing caught
         if incident.fate in ("harmless", "test") or self.is_replay(line.stream):
             return
         if incident.fate == "survived" and needs < Evidence.SAME_COUNTER:
             return
         stream = self._take(line.stream, incident)
-        if printer == "clean-up" or is_servers_exit(incident, line, self.context):
-            incident.fate = "harmless"
+        if printer == "side work" or is_servers_exit(incident, line, self.context):
+            incident.fate, self._side_work[line.stream] = "harmless", incident
             return
         if incident.kind != "compile":
             incident.fate = "fatal"
@@ -181,6 +191,9 @@ class Fates(OpenErrors):
             if self._counters:
                 self._check_for_survivor(line, output)
             output.read(line.text)
+            for owner in related(stream, self._candidates) if self._candidates else ():
+                if self._candidates[owner].line_shows_one(line.text):
+                    self._fault_outlived(owner)
             if self._counters:
                 for owner, counter in self._proven_counters(line):
                     self._counter_went_on(owner, counter, line)
@@ -199,12 +212,22 @@ class Fates(OpenErrors):
             return  # the error is still being printed, so nothing has come of it yet
         output = self._output_of(stream)
         output.read_bar(text)
+        for owner in related(stream, self._candidates):
+            if self._candidates[owner].bar_shows_one(text):
+                self._fault_outlived(owner)
         if output.shows_progress:
             self.progress(stream)
 
     def _survive(self, stream: Stream, evidence: Evidence) -> None:
         for pending in self._survivable.of_process(stream):
             if pending.needs <= evidence:
+                pending.incident.fate = "survived"
+
+    def _fault_outlived(self, stream: Stream) -> None:
+        del self._candidates[stream]
+        self._latest.pop(stream, None)  # the next candidate has a CUDA context of its own
+        for pending in self._deaths.of_stream(stream):
+            if pending.incident.caught and pending.incident.is_gpu_fault:
                 pending.incident.fate = "survived"
 
     def _check_for_survivor(self, line: Line, output: OutputSinceError) -> None:
@@ -244,7 +267,7 @@ class Fates(OpenErrors):
                 self._counters.setdefault(stream, again)
 
     def _is_waiting(self) -> bool:
-        if self._survivable or self._counters or self._stop:
+        if self._survivable or self._counters or self._candidates or self._stop:
             return True
         return any(attempt.excused is None for attempt in self._attempts.values())
 

@@ -76,4 +76,5 @@ def read_clauses(oom: Oom, text: str) -> None:
         oom.device = int(device[1])
     if variable := _VARIABLE.search(text):
         oom.variable = variable[0]
+    oom.expandable |= "expandable_segmentsisenabled" in text
     oom.others = tuple((int(pid), parse_size(size)) for pid, size in _OTHER_PROCESS.findall(text))

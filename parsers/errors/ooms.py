@@ -235,6 +235,7 @@ def _replace_warning(warned: Oom, raised: Oom) -> Oom:
     for field in fields(Oom):
         if field.name != "expandable":
             setattr(warned, field.name, getattr(raised, field.name))
+    warned.expandable |= raised.expandable
     return warned
 
 

@@ -9,6 +9,7 @@ from ...model.suites import Failure
 from ..engine.context import Context, Family
 from ..engine.line import Line
 from ..engine.streams import Stream
+from .later_candidates import LaterCandidates
 from .pending import Pending, PendingErrors, related
 from .progress import Evidence, OutputSinceError
 from .rising_counter import RisingCounter
@@ -40,6 +41,7 @@ class OpenErrors(Family):
         self._latest: dict[Stream, Incident] = {}  # whatever its fate
         self._output: dict[Stream, OutputSinceError] = {}
         self._counters: dict[Stream, RisingCounter] = {}
+        self._candidates: dict[Stream, LaterCandidates] = {}  # after a GPU fault that a handler printed
         self._suites: dict[Stream, OpenSuite] = {}
 
     # The errors.
@@ -66,6 +68,9 @@ class OpenErrors(Family):
         errors.add(stream, Pending(incident, int(needs)))
         if needs <= Evidence.SAME_COUNTER:
             self.watch(line)
+        elif incident.caught and incident.is_gpu_fault and incident.kind == "traceback":
+            self.watch(line)
+            self._candidates[stream] = LaterCandidates(line, self.context, bars_only=incident.after_gpu_fault)
         if needs == Evidence.SAME_COUNTER:
             prefix = max(0, line.text.find(incident.chain[-1].name))
             self._counters.setdefault(stream, RisingCounter(incident.place.line, line.number, prefix))
@@ -119,6 +124,7 @@ class OpenErrors(Family):
     def _drop_stalled_counters(self, line: Line) -> None:
         if line.number > self.watch_until:
             self._counters.clear()
+            self._candidates.clear()
 
     # The test runners around them.
 

@@ -1,12 +1,13 @@
 """Who printed a traceback, from where its stack starts and from the line above it."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
-from ...model.incidents import Frame, Incident
+from ...model.incidents import Frame, Incident, Raised
 from ..engine.line import clipped
 from ..engine.margin import torch_record
-from .chains import IMPORT_ERRORS
+from .chains import IMPORT_ERRORS, is_failed_actor
 from .fate import Printer
 
 LEVEL = re.compile(r"\b(?:ERROR|WARNING|WARN|CRITICAL)\b")
@@ -21,6 +22,7 @@ _GIVES_UP = re.compile(
     r"|training failed(?<!\wtraining failed)|job failed(?<!\wjob failed)"
 )
 _SIDE_WORK = ("/wandb/sdk/", "/transformers/safetensors_conversion.py")  # no job waits for their threads
+_SHORTEST_REPEATED = 8  # characters: a shorter message may stand in the line above by chance
 _ANOTHER_PROGRAM = re.compile(r"elastic|wandb: |conda\.cli|\.cpp:\d+\]")
 
 
@@ -52,14 +54,17 @@ def _gives_up(title: str) -> bool:
     return bool(_GIVES_UP.search(title.lower()))
 
 
-def printer_of(incident: Incident, frames: tuple[Frame, ...]) -> Printer:
+def printer_of(incident: Incident, frames: tuple[Frame, ...], lines_above: Iterable[tuple[int, str]]) -> Printer:
+    """`lines_above` are the process's own, from the exception upwards."""
     if _gives_up(incident.title):
         return "top"
+    if is_failed_actor(incident.chain[-1]):
+        return "exit hook"
     if not frames:
         return "handler"
     first = frames[0]
-    if _is_clean_up(frames):
-        return "clean-up"
+    if _is_clean_up(frames, incident.chain[-1]) or _is_logged_import(incident, frames, lines_above):
+        return "side work"
     if first.function in ("_run_module_as_main", "_bootstrap"):
         return "top"
     if first.function == "_bootstrap_inner":
@@ -74,10 +79,21 @@ def printer_of(incident: Incident, frames: tuple[Frame, ...]) -> Printer:
     return "handler" if is_logged else "top"
 
 
-def _is_clean_up(frames: tuple[Frame, ...]) -> bool:
+def _is_logged_import(incident: Incident, frames: tuple[Frame, ...], lines_above: Iterable[tuple[int, str]]) -> bool:
+    """A library that can do without some part logs the error as it is imported: its message, and then its stack."""
+    raised = incident.chain[-1]
+    is_import = frames[0].function == "<module>" or raised.name in IMPORT_ERRORS
+    if not (is_import and "-packages/" in frames[0].path and len(raised.message) >= _SHORTEST_REPEATED):
+        return False
+    return raised.message in next((text for number, text in lines_above if number < incident.place.line), "")
+
+
+def _is_clean_up(frames: tuple[Frame, ...], raised: Raised) -> bool:
     """These print their errors with no word that they are ignored, often as a finished job exits."""
     first = frames[0]
     if first.function == "_run_finalizers" or first.path.endswith("resource_tracker.py"):
         return True
+    if raised.message == "Event loop is closed" and all(frame.in_library for frame in frames):
+        return True  # a client that the collector closes after asyncio.run has returned
     is_librarys_thread = first.function == "_bootstrap_inner" and all(frame.in_library for frame in frames)
     return is_librarys_thread and any(path in frame.path for frame in frames for path in _SIDE_WORK)

@@ -50,7 +50,7 @@ def _words(text: str) -> str:
     return text[-400:].rpartition("\r")[2].lower()
 
 
-def _shape(words: str) -> str:
+def shape_of(words: str) -> str:
     return "".join(_NUMBER.sub("", words).split())
 
 
@@ -74,7 +74,7 @@ def _step_in(text: str) -> _Step | None:
     return None
 
 
-def _may_be_dying(words: str, step: _Step | None) -> bool:
+def may_be_dying(words: str, step: _Step | None = None) -> bool:
     """The name of a step's figure, such as `top1_error`, is no sign of trouble."""
     if step and step.has_figures:
         for figure in step.form.figures:
@@ -87,7 +87,7 @@ def shows_work(text: str) -> bool:
     """Whether the line is a step, or some other sign that the job is at work."""
     words, step = _words(text), _step_in(text)
     is_work = step or _SERVING.search(words) or _MILESTONE.search(words) or _CLOSING.search(words)
-    return bool(is_work) and not _may_be_dying(words, step)
+    return bool(is_work) and not may_be_dying(words, step)
 
 
 def bar_counts(text: str) -> Iterator[tuple[int, int]]:
@@ -114,7 +114,7 @@ class OutputSinceError:
 
     def read(self, text: str) -> None:
         words, step = _words(text), _step_in(text)
-        is_dying = _may_be_dying(words, step)
+        is_dying = may_be_dying(words, step)
         # A counter that moves beside its figures is progress, whatever else the line says.
         if step and (step.has_figures or not is_dying):
             self._saw(step.form, step.position, _REPEATS_OF_A_STEP)
@@ -125,10 +125,10 @@ class OutputSinceError:
         serving = _SERVING.search(words)
         self.has_step |= bool(step or serving or _CLOSING.search(words))
         if serving:
-            self._saw(_shape(words[: serving.end()]), words, _REPEATS_OF_A_STEP)
+            self._saw(shape_of(words[: serving.end()]), words, _REPEATS_OF_A_STEP)
         elif sum(map(str.isalpha, words[-40:])) > 3:
             message = words.rpartition("]")[2]  # ranks differ in the numbers of their prefixes
-            self._saw(_shape(message), message, _REPEATS_OF_ANY_LINE)
+            self._saw(shape_of(message), message, _REPEATS_OF_ANY_LINE)
 
     def read_bar(self, text: str) -> None:
         """A bar that moves may not end its line for hours."""

@@ -10,6 +10,7 @@ SHELL_WORDS = {
     "Floating-point exception": "SIGFPE",
     "Illegal instruction": "SIGILL",
     "Killed": "SIGKILL",
+    "Hangup": "SIGHUP",
     # As a shell says it in Chinese.
     "段错误": "SIGSEGV",
     "已放弃": "SIGABRT",

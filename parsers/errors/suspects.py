@@ -22,7 +22,10 @@ def may_be_outlived(earlier: Incident, later: Incident) -> bool:
     """Whether the later error may show that the process got past the earlier."""
     if starts_in(earlier, "_bootstrap", "_bootstrap_inner"):
         return False  # a thread or a child process that died is often why its parent fails later
-    return not (earlier.cause and later.cause and earlier.cause.short_name == later.cause.short_name)
+    if earlier.cause is None or later.cause is None or earlier.cause.short_name != later.cause.short_name:
+        return True
+    # A handler may print an error and raise it again. RuntimeError is too common a name to show that.
+    return later.cause.short_name == "RuntimeError" and earlier.cause.message[:20] != later.cause.message[:20]
 
 
 def wrongly_survived(run: Run, last_line: int) -> Incident | None:

@@ -2,7 +2,7 @@
 
 import re
 
-from ...model.incidents import Incident, Role
+from ...model.incidents import Event, Incident, Role
 from ..engine.context import Context, Family, at
 from ..engine.line import Line
 from ..engine.streams import Stream
@@ -15,7 +15,11 @@ _LISTED_RANK = re.compile(r"rank +: (\d{1,6}) \(local_rank: (\d{1,6})")
 _LISTED_EXIT = re.compile(r"^(?:.*\s)?exitcode  : (-?\d{1,4}) \(pid: ")
 _DEATH_SIGNAL = re.compile(r"Received (?:Signals\.)?(\w+) death signal")
 # A launcher around torchrun sends SIGTERM once another node has failed.
-_ROLES: dict[str, Role] = {"SIGTERM": "consequence", "SIGINT": "ctrl-c"}
+_SIGNALS: dict[str, tuple[Role, Event | None]] = {
+    "SIGTERM": ("consequence", "terminated"),
+    "SIGINT": ("ctrl-c", None),
+    "SIGHUP": ("cause", "hangup"),
+}
 
 
 class Torchrun(Family):
@@ -78,7 +82,8 @@ class Torchrun(Family):
     def signalled(self, line: Line) -> None:
         if found := _DEATH_SIGNAL.search(line.text):
             name = signal_name(found[1])
-            self._endings.stopped(line, "stopped", f"torchrun received {name}", _ROLES.get(name, "cause"))
+            role, event = _SIGNALS.get(name, ("cause", None))
+            self._endings.stopped(line, "stopped", f"torchrun received {name}", role, event)
 
     def _exited(self, line: Line, code: int, rank: int | None) -> Incident:
         return self._endings.exited(line, "torchrun", code, rank, event="torchrun report")

@@ -164,7 +164,9 @@ class Traceback(Block):
         self._has_message = bool(outermost_first[-1].message) or line.text.endswith(":")
         if not self._inner:
             self.printer = (
-                "exit hook" if _EXIT_HOOK.search(self._first_lead) else printer or printer_of(incident, frames)
+                "exit hook"
+                if _EXIT_HOOK.search(self._first_lead)
+                else printer or printer_of(incident, frames, self._context.own_lines_before(line))
             )
         self._name_exception(line)
 
@@ -194,7 +196,9 @@ class Traceback(Block):
                 incident.chain[self._position : self._position] = reversed(inner)
                 self._name_exception(line)
                 return False
-        elif not _spans_paragraphs(raised) and (not rest.strip() or self._message_lines > _MOST_PLAIN_MESSAGE_LINES):
+        elif not _spans_paragraphs(raised, incident) and (
+            not rest.strip() or self._message_lines > _MOST_PLAIN_MESSAGE_LINES
+        ):
             return self._end()
         gap = max(0, (self._indent or 0) - 2)
         shown = rest[gap:] if rest[:gap].isspace() else rest.lstrip() if self._margin.pattern else rest
@@ -215,7 +219,9 @@ class Traceback(Block):
         return False
 
 
-def _spans_paragraphs(raised: Raised) -> bool:
+def _spans_paragraphs(raised: Raised, incident: Incident) -> bool:
+    if incident.chain[-1].name.startswith(("torch._dynamo.", "torch._inductor.")):
+        return True
     return bool(_SPANS_PARAGRAPHS.search(raised.name)) or raised.message.endswith(":") or "CUDA" in raised.message[:20]
 
 
@@ -229,6 +235,10 @@ def _lines_to_reason(cause: Raised) -> int:
     return 0
 
 
+def _is_from_triton_backend(raised: Raised) -> bool:
+    return raised.short_name == "PTXASError" or "PassManager::run failed" in raised.message
+
+
 class TracebackReader(Family):
     """Opens the blocks that read tracebacks, for every family that finds one."""
 
@@ -237,6 +247,7 @@ class TracebackReader(Family):
         self.fates = context.shared(Fates)
         self.latest: dict[Stream, Incident] = {}  # the one that a chained traceback would continue
         self.tool_error: Raised | None = None  # what a compiler or a compiled model printed last
+        self.compile_error: Incident | None = None  # the latest that ptxas or an MLIR pass printed
 
     def begin(
         self, line: Line, incident: Incident, *, inside: Traceback | None = None, lead: str | None = None
@@ -265,6 +276,9 @@ class TracebackReader(Family):
         self.find_cause(line, incident)
         if incident.kind == "launcher":
             printer = "exit hook"
+        if self.compile_error and incident.kind == "traceback" and _is_from_triton_backend(incident.chain[-1]):
+            self.fates.raised_after_all(self.compile_error, line)
+            self.compile_error = None
         line.incident = self.latest[line.stream] = incident
         self.fates.exception_named(incident, line, printer)
 

@@ -14,6 +14,7 @@ from ..engine.streams import Stream
 from .chains import read_exception
 from .fate import Fates, Printer
 from .printers import LEVEL, announcement
+from .progress import shows_work
 from .stacks import FRAME
 from .traceback_block import HEADER, TracebackReader
 
@@ -34,6 +35,7 @@ _TOOL_ERROR = re.compile(
 _IS_SENTENCE = re.compile(r": (?!nan\b|inf\b).*[A-Za-z]{2}|^KeyboardInterrupt$")  # `RelativeError: 0.3` is a metric
 _PARSE_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 _ONE_COMPILE_WITHIN = 30  # lines
+_LONGEST_REASON = 200
 _MOST_SOURCE_LINES = 12  # under one frame
 _LAST_IN_ONE_LINE = re.compile(r"(?s:.*)(?:\\n|\s)(?=[\w.]{1,100}(?:Error|Exception|OutOfResources): )")
 _SPAWNED = re.compile(r"-- Process (\d{1,6}) terminated with the following error:$")
@@ -81,6 +83,17 @@ class Tracebacks(Family):
         if found and not (earlier and line.number - earlier.line < _ONE_COMPILE_WITHIN):
             name = "compiler error" if found[1] else "error"
             self._reader.tool_error = Raised(name, clipped(found[1] or found[2]), line.number)
+
+    @at("UNREACHABLE executed at ")
+    def unreachable(self, line: Line) -> None:
+        """LLVM prints the reason, if there is one, on the line above."""
+        position = line.text.find("UNREACHABLE executed at ")
+        if line.incident or is_quoted(line.text, position):
+            return
+        above, place = margin_of(line.text[:position]).body(self.context.line_above(line)), line.text[position:]
+        is_reason = above and len(above) <= _LONGEST_REASON and not shows_work(above) and "%|" not in above
+        message = f"{above} ({place.rstrip('!')})" if is_reason else place
+        self._reader.tool_error = Raised("compiler error", clipped(message), line.number)
 
     @at(
         *spellings("Error: ", [*string.ascii_letters, *"'\"([<`/"]),  # a number after it is mostly a metric

@@ -5,14 +5,17 @@ from ..engine.context import Context
 from ..engine.line import Line
 
 
-def is_scripts_exit(line: Line, context: Context) -> bool:
-    """Whether the engine ended after its last prompt. If the script had more to ask, that call would raise."""
-    bar = next((text for _, text in context.lines_before(line) if "Processed prompts:" in text), "")
-    return bar.rpartition("Processed prompts:")[2].startswith(" 100%")
+def was_orderly(line: Line, context: Context) -> bool:
+    """Whether the engine ended after its last prompt, or with its server. A call that had more to ask would raise."""
+    bar = next((text for _, text in context.lines_before(line, b"Processed prompts:")), "")
+    return bar.rpartition("Processed prompts:")[2].startswith(" 100%") or _is_shutting_down(line, context)
 
 
 def is_servers_exit(incident: Incident, line: Line, context: Context) -> bool:
-    """Whether the server had begun to shut down before this error. A real death is reported before that."""
-    if incident.cause is None or incident.cause.short_name != "EngineDeadError":
-        return False
-    return any("API server: shutdown triggered" in text for _, text in context.lines_before(line))
+    is_dead_engine = incident.cause is not None and incident.cause.short_name == "EngineDeadError"
+    return is_dead_engine and _is_shutting_down(line, context)
+
+
+def _is_shutting_down(line: Line, context: Context) -> bool:
+    """A real death is reported before the server begins to shut down."""
+    return any(context.lines_before(line, b"API server: shutdown triggered"))

@@ -14,6 +14,8 @@ NO_CHOICES = (
 )
 PTXAS = "PTXASError: Internal Triton PTX codegen error\n`ptxas` stderr:\nptxas{} fatal   : Value 'sm_{}' is not defined for option 'gpu-name'"
 TOO_BIG = "RuntimeError: No valid triton configs. OutOfMemoryError: out of resource: {} Required: 131072 Hardware limit:101376"
+CAPTURING = "torch.AcceleratorError: CUDA error: operation not permitted when stream is capturing"
+CONSTRAINT = "ConstraintViolationError: Constraints violated (L['x'].size()[1])!\n  - Not all values of s0 satisfy the generated guard 320 <= s0"
 
 RAISED = {
     "CppCompileError: C++ compile error\n\nOutput:\na.cpp:2:10: fatal error: Python.h: No such file or directory": "python3.X-dev with apt",
@@ -22,7 +24,7 @@ RAISED = {
     "subprocess.CalledProcessError: Command '['/usr/bin/gcc', '/tmp/t/cuda_utils.c', '-O3']' returned non-zero exit status 1.": "headers",
     PTXAS.format("", "70"): "an older ptxas",
     PTXAS.format("-blackwell", "110a"): "TRITON_PTXAS_BLACKWELL_PATH",
-    PTXAS.format("", "121a"): "TRITON_PTXAS_PATH=",
+    PTXAS.format("", "121a"): "both TRITON_PTXAS_PATH",
     f"RuntimeError: CUDA error: no kernel image is available for execution on the device\n{NOT_BLOCKING}{DSA}": "get_arch_list",
     "RuntimeError: Triton Error [CUDA]: device kernel image is invalid": "update the driver",
     "RuntimeError: The NVIDIA driver on your system is too old (found version 11040).": "nvidia-smi",
@@ -61,10 +63,21 @@ RAISED = {
     'RuntimeError: NVML_SUCCESS == r INTERNAL ASSERT FAILED at "CUDACachingAllocator.cpp":830': "smaller batch",
     "numpy.core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array": "memory limit",
     "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`": "no other process",
+    "PTXASError: PTXAS error\nptxas fatal   : (C7600) Register allocation failed with register count of '255'.": "higher num_warps",
+    "PTXASError: PTXAS error\nptxas fatal   : (C7602) Insufficient registers (32) to compile instruction": "raise maxnreg",
+    CAPTURING: "keep .item()",
+    "torch._dynamo.exc.UserError: Could not guard on data-dependent expression Eq(u0, 1)": "torch.cond",
+    CONSTRAINT: "maybe_mark_dynamic",
+    "AssertionError: expected size 8==8, stride 48==64 at dim=0\nError in op: torch.ops.mixer.route.default": "register_fake",
+    "RuntimeError: XLA:TPU compile permanent error. Ran out of memory in memory space hbm.": "shard the model",
+    "KeyboardInterrupt: terminated": "who sent it",
+    "SignalException: Process 41 got signal: 1": "setsid",
+    "torch._inductor.exc.InductorError: LoweringException: KeyError: 'op3'": "TORCH_BISECT_BACKEND=aot_eager",
+    "RuntimeError: PassManager::run failed": "another Triton version",
     "torch.OutOfMemoryError: Allocation on device": "unless another process",
 }  # fmt: skip
 PRINTED = {
-    f"{GLOG}RMSE (res-fp64): nan, (ref-fp64): 0.002 and shape=[7]\nfail_accuracy\n": "NAN_ASSERTS",
+    f"{GLOG}RMSE (res-fp64): nan, (ref-fp64): 0.002 and shape=[7]\nfail_accuracy\n": "NaN comes from",
     "fail_accuracy\n": "Inductor's part",
     "E0304 10:11:12.3 7 api.py:8] failed (exitcode: 1) local_rank: 0 (pid: 9) of binary: python\n": "--log-dir",
     "slurmstepd: error: Detected 1 oom_kill event in StepId=4.0.\n": "--mem",
@@ -74,6 +87,11 @@ PRINTED = {
     "slurmstepd: error: *** JOB 4 ON a CANCELLED AT 2027-01-01T10:00:00 DUE TO JOB REQUEUE ***\n": "resume",
     "[rank0]:[E ProcessGroupNCCL.cpp:9] [PG 0 Rank 0] Heartbeat monitor timed out!\n": "did not report",
     traceback("JSONDecodeError: Expecting value", "get_group", "/v/triton/runtime/cache.py"): "delete the cache",
+    traceback(CAPTURING, "_bench", "/v/site-packages/triton/runtime/autotuner.py"): "tuned already",
+    traceback(CONSTRAINT, "export", "/v/site-packages/torch/export/_trace.py"): "Dim.AUTO",
+    traceback("KeyError: 'buf3'", "codegen", "/v/site-packages/torch/_inductor/scheduler.py"): "TORCH_BISECT_BACKEND",
+    "W0304 10:11:12.3 7 api.py:8] Received 1 death signal, shutting down workers\n": "tmux",
+    "Exited with exit code 1.\n": "LSF's report",
     "Killed\n": "dmesg",
     "Segmentation fault (core dumped)\n": "PYTHONFAULTHANDLER",
 }
@@ -144,8 +162,42 @@ def test_a_setting_that_the_log_shows_is_not_advised(shown, error, setting):
     assert setting not in advice_for(shown + error)[1]
 
 
+@pytest.mark.parametrize(
+    ("message", "quoted"),
+    [
+        ("Unused weights. You can pass `find_unused=True`, and by \nchecking the loss.", "you can pass `find_unused=True`, and by checking the loss"),
+        ("Profiling failed. To fix this, ensure that nothing else runs.", "to fix this, ensure that nothing else runs"),
+        ("`size` is gone, please use `shape`.", "use `shape`"),
+        ("No way.\n  Hint: This is fundamental.\n  Hint: Avoid calling it here.", "avoid calling it here"),
+        ("Unused weights. You can pass `find_unused=True`, and by", None),
+        ("Bad length. Try setting `max_len` to a...", None),
+        ("Gone. To get the factors see `torch.lu`, which is older.", None),
+        ("Use of `old_api` is not allowed.", None),
+        ("Check failed: num_heads > 0", None),
+    ],
+)  # fmt: skip
+def test_only_whole_sentences_of_advice_are_quoted(message, quoted):
+    advice = advice_for(traceback(f"RuntimeError: {message}"))
+    assert (advice and advice[1].removeprefix("as its message says, ")) == quoted
+
+
+def mismatch(rtol, code):
+    message = f"Mismatched elements: 90 / 900 (10.0%)\nGreatest absolute difference: 0.03 at index (2,) (up to 1e-05 allowed)\nGreatest relative difference: 9.0 at index (8,) (up to {rtol} allowed)"
+    return traceback(f"AssertionError: Tensor-likes are not close!\n\n{message}").replace("step(batch)", code)
+
+
+def test_a_mismatch_is_put_down_to_the_compiler_only_where_it_ran():
+    compiled = "assert_close(torch.compile(f)(x), f(x))"
+    assert "EMULATE_PRECISION_CASTS=1" in advice_for(mismatch(0.016, compiled))[1]
+    assert "TORCH_BISECT_BACKEND" in advice_for(mismatch(1.3e-06, compiled))[1]
+    assert advice_for(mismatch(0.016, "assert_close(kernel(x), f(x))")) is None
+
+
 def test_torchs_own_wording_shows_whether_launches_are_blocking():
     assert "CUDA_LAUNCH_BLOCKING" not in advice_for(traceback(ILLEGAL + DSA))[1]
+    search = "Search for `cudaErrorIllegalAddress' in https://docs.nvidia.com/cuda for more information.\n"
+    assert "CUDA_LAUNCH_BLOCKING" not in advice_for(traceback(ILLEGAL + search))[1]
+    assert "CUDA_LAUNCH_BLOCKING" in advice_for(traceback(ILLEGAL + search + NOT_BLOCKING))[1]
     assert "CUDA_LAUNCH_BLOCKING" in advice_for(NOT_BLOCKING + "CUDA_LAUNCH_BLOCKING=0\n" + traceback(ILLEGAL))[1]
 
 

@@ -1,6 +1,7 @@
 """How the tests went, in words."""
 
 from ...analysis.advice.failures import FailureGroup, group_failures, in_common
+from ...analysis.advice.oom_places import failed_test_before
 from ...analysis.advice.settings import is_on
 from ...analysis.causes import gist, name_of
 from ...analysis.known_causes import next_step
@@ -67,6 +68,8 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
     if not groups:
         return Headline(_LABEL, bad) if bad else None
     top = next((group for group in groups if group.first_faults), groups[0])
+    if not top.first_faults and (head := _ooms_after_failure(run, top)):
+        return head
     incident = top.incident
     assert incident is not None
     if top.first_faults:
@@ -82,6 +85,22 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
         if advice[0] not in head.text and not (top.first_faults and len(top.failures) > 1):
             head.facts.append(advice[0])
         head.advice = advice[1]
+    return head
+
+
+def _ooms_after_failure(run: Run, group: FailureGroup) -> Headline | None:
+    """The failure that left the card full matters, however many tests then ran out of memory."""
+    members = {id(failure.incident) for failure in group.failures}
+    oom = next((oom for oom in reversed(run.ooms) if id(oom.incident) in members), None)
+    first = failed_test_before(oom, run) if oom else None
+    if oom is None or oom.incident is None or first is None or first.incident is None:
+        return None
+    cause = first.incident
+    head = Headline(_LABEL, f"{name_of(cause)} in {first.name}, {where(run, cause.cause_place)}: {gist(cause)}")
+    later = sum(failure is not first for failure in group.failures)
+    head.facts.append(f"{counted(later, 'later test')} then ran out of GPU memory, which it likely still held")
+    advice = next_step(cause, run) or next_step(oom.incident, run)
+    head.advice = advice[1] if advice else None
     return head
 
 

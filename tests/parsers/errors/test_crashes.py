@@ -4,6 +4,7 @@ import pytest
 from log_kit import prefixed, read, torchrun_failed, traceback
 
 from inductop.analysis.verdict import judge
+from inductop.model.job import Ending, Job
 
 RANK_9_FAILED = "Root Cause (first observed failure):\n[0]:\n  rank      : 9 (local_rank: 1)\n"
 LOST_PEER = traceback("RuntimeError: Connection closed by peer [127.0.0.1]:1234")
@@ -178,3 +179,23 @@ def test_the_local_ranks_of_a_role_that_is_named_rank_are_no_further_ranks(first
     )
     assert (sorted(run.ranks), judge(run).suspects) == ([first, first + 1], (first,))
     assert run.ranks[first + 1].text == "[rank1]:bye"
+
+
+def nccl2_timeout(rank):
+    prefix = f"[E304 10:11:12.345 WorkNCCL.cpp:9] [TC][rank={rank}][name=0] "
+    return f"{prefix}Operation timed out after 600012 ms\n{prefix}Aborting process on rank {rank} due to timeout - x\n"
+
+
+def test_the_rank_that_waited_for_a_collective_is_not_blamed():
+    assert cause(nccl2_timeout(0)) == cause(nccl2_timeout(0) + torchrun_failed(-6, 0)) == ("DistBackendError", None)
+    others = "Failures:\n[1]:\n  rank      : 1 (local_rank: 1)\n"
+    assert cause(nccl2_timeout(0) + torchrun_failed(-6, 0) + others) == ("DistBackendError", 1)
+
+
+def test_a_lost_peer_before_a_stop_still_fails_the_run():
+    lost = "[rank0]:[Rank 0] Collective WorkNCCL(SeqNum=6) raised the following async exception: NCCL error: remote process exited\n"
+    stop = "W0304 10:11:12.3 7 api.py:8] Received 15 death signal, shutting down workers\n"
+    for log, status in ((lost + stop, "failed"), (stop + lost, "incomplete")):
+        run = read(log)
+        run.job = Job(["torchrun"], "/job", 0, ending=Ending(1, 1, stopped=True))
+        assert judge(run).status == status

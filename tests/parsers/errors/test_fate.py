@@ -26,11 +26,21 @@ def bar(first, stop):
     return "".join(f"\r 10%|#  | {step}/900 [00:01<00:09, 9.00it/s]" for step in range(first, stop)) + "\n"
 
 
+def candidates(first, stop):
+    return "".join(f"kernel {number}: correct, runtime 2.5\n" for number in range(first, stop))
+
+
 def fenced(text):
     return f"```\n{text}```\n"
 
 
 HANDLED = step_lines(0, 5) + traceback("ValueError: bad", "evaluate")
+DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
+FAULT = traceback("RuntimeError: CUDA error: an illegal memory access was encountered", "check") + "\n"
+FAULTED = "failed", "RuntimeError"
+NO_LIBRARY = "Could not load: libx.so is missing\n" + traceback(
+    "OSError: libx.so is missing", path="/v/site-packages/q/native.py"
+)
 NO_APEX = traceback("ModuleNotFoundError: No module named 'apex'")
 IMPORT_FAILED = "failed", "ModuleNotFoundError"
 CRASHED, WENT_ON = ("failed", "ValueError"), ("no-failure-seen", None)
@@ -78,6 +88,19 @@ CASES = {
     "steps under an alarming logger": (HANDLED + prefixed("[ERROR] cleanrl: ", step_lines(5, 7)), WENT_ON),
     "a handler's last words name a step": (HANDLED + "Training failed at step 5, loss 0.51\n", CRASHED),
     "a tracker's summary": (HANDLED + "wandb: epoch 3\nwandb: step 5\nwandb: loss 0.51\n", CRASHED),
+    "a later candidate ends without the fault": (FAULT + candidates(3, 5), WENT_ON),
+    "only the faulty candidate ends": (FAULT + candidates(3, 4), FAULTED),
+    "every later candidate has the fault": (FAULT + candidates(3, 4) + FAULT + candidates(4, 5), FAULTED),
+    "later candidates name it in a line": (FAULT + "skipped: CUDA error: an illegal memory access\n".join(candidates(n, n + 1) for n in range(3, 7)), FAULTED),
+    "faults in a row, then buffered results": (FAULT + FAULT + candidates(0, 9), FAULTED),
+    "faults in a row, then the bar moves on": (bar(1, 3) + FAULT + bar(3, 4) + FAULT + bar(4, 6), WENT_ON),
+    "the bar is redrawn and ends the faulty candidate": (bar(1, 3) + FAULT + bar(2, 4), FAULTED),
+    "buffered steps after a fault": (FAULT + step_lines(0, 50).replace("lr", "took 5 ms lr"), FAULTED),
+    "an uncaught fault, then another command": (FAULT.replace("check", "<module>") + candidates(0, 9), FAULTED),
+    "a library logs a failed import": (NO_LIBRARY, WENT_ON),
+    "it logs that, and raises another error": (NO_LIBRARY + DURING + UNCAUGHT, CRASHED),
+    "the line above it says something else": (NO_LIBRARY.replace("load: libx", "load: liby"), ("failed", "OSError")),
+    "a client is closed after its event loop": (traceback("RuntimeError: Event loop is closed", "aclose", "/v/site-packages/httpx/_client.py"), WENT_ON),
     "a line that only names an error": ("ImportError: no apex\nLoading model\nModel loaded\nServing\n", WENT_ON),
 }  # fmt: skip
 
@@ -90,7 +113,6 @@ def test_getting_past_an_error_takes_evidence(log, wanted):
 
 
 INTERRUPT = traceback("KeyboardInterrupt")
-DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 
 
 @pytest.mark.parametrize(
