@@ -58,6 +58,7 @@ class Run:
     capability: int | None = None  # a logged compute capability: 120 for sm_120
     max_autotune: bool | None = None  # whether Inductor compiled in that mode; only the probe knows
     elapsed_s: float | None = None  # the job's length, where `time` printed it
+    cuda_failure: tuple[Place, str] | None = None  # torch's warning that CUDA did not start, and its reason
     oom_mention: Place | None = None  # prose that speaks of an OOM, which is no event
     left_out: Counter[str] = field(default_factory=Counter[str])  # what a limit cut, by a plural noun
     skipped: list[str] = field(default_factory=list[str])  # some files beside the logs that were not read

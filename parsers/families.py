@@ -8,6 +8,7 @@ from .compiles.counters import Counters
 from .compiles.dynamo import Dynamo
 from .compiles.trace import PastedTrace
 from .errors.crashes import Crashes
+from .errors.cuda_start import CudaStart
 from .errors.elapsed import Elapsed
 from .errors.ending_reader import EndingReader
 from .errors.excused import ExcusedErrors
@@ -52,6 +53,7 @@ CONSOLE_FAMILIES = (
     Slurm,
     Hydra,
     Elapsed,
+    CudaStart,
     Resources,
     Ooms,
     MemoryReadings,

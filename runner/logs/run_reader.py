@@ -121,10 +121,12 @@ class RunReader:
     def conclude(self, *, partial: bool) -> None:
         """Call it when all that there is so far has been read."""
         from ...parsers.errors.fate import conclude_fates  # here, so that the first frame does not wait
+        from .kernel_lines import add_kernel_frames
 
         with self._lock:
             self.run.partial = partial
             conclude_fates(self.run)
+            add_kernel_frames(self.run)
 
     def _advanced(self, feed: Feed, cursor: Cursor, size: int) -> None:
         feed.parsed(cursor.log.size)
