@@ -1,6 +1,7 @@
 """For the memory and kernel answers. One real job runs many scenes, each a function, so torch is imported once."""
 
 import json
+import os
 import textwrap
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,7 @@ from inductop.views.sheet.layout import plain
 ANSWERS = Path(__file__).with_name("answers")
 
 _PLAYER = """
-import os, pathlib, time, traceback
+import os, pathlib, sys, time, traceback
 import torch
 
 def playing():
@@ -31,6 +32,11 @@ def wait():
     while playing():
         time.sleep(0.005)
 
+def probe_module(name):
+    '''The probe keeps its modules out of sys.modules.'''
+    load = type(sys.meta_path[0]).find_spec.__globals__["__builtins__"]["__import__"]
+    return load(name, {"__name__": "probe.hooks"}, level=1)
+
 {scenes}
 
 while not os.path.exists("end"):
@@ -42,8 +48,8 @@ while not os.path.exists("end"):
 
 
 class Stage:
-    def __init__(self, folder, saved):
-        self.folder, self.saved = folder, saved
+    def __init__(self, folder, saved, environment):
+        self.folder, self.saved, self.environment = folder, saved, environment
         self.run = Run()
         self.result = None  # what the last scene returned, as its repr
         self._records = RecordFollower(saved, self.run)
@@ -83,19 +89,22 @@ class Stage:
 
 
 @contextmanager
-def staged(scenes, folder: Path):
-    """The job must end well."""
+def staged(scenes, folder: Path, on_gpu=False, gaps=None):
+    """The job must end well, and the probe may report no gap but one with the words in `gaps`."""
     with pytest.MonkeyPatch.context() as monkeypatch:
         isolate(monkeypatch, folder)
         monkeypatch.setenv("OMP_NUM_THREADS", "1")
-        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        if not on_gpu:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+        environment = dict(os.environ)
         saved = detach(script(_PLAYER.replace("{scenes}", textwrap.dedent(scenes))))
     try:
-        yield Stage(folder, saved)
+        yield Stage(folder, saved, environment)
     finally:
         (folder / "end").touch()
     run = until_over(saved)
-    assert (run.job.ending.code, run.job.probe_gaps, run.faults) == (0, [], 0)
+    unexpected = [gap for gap in run.job.probe_gaps if not (gaps and gaps in gap)]
+    assert (run.job.ending.code, unexpected, run.faults) == (0, [], 0)
 
 
 def fed(*records, run=None):

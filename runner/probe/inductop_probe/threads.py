@@ -9,6 +9,7 @@ from __future__ import annotations
 import _thread
 import sys
 
+from . import FILE_PREFIX
 from .hooks import safely
 from .system import (
     gc,
@@ -26,11 +27,15 @@ from .system import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Iterator
     from types import CodeType, FrameType
     from typing import Any
 
+    Stack = tuple[tuple[str, int, str], ...]  # the path, line and function of each call, outermost first
+
 _EXIT_WAIT_S = 1.0
+_OUTER_FRAMES, _INNER_FRAMES = 12, 12  # kept of a deeper stack
+_WORK_AND_REST_S = 0.003
 
 _thread_local = _thread._local  # pyright: ignore[reportPrivateUsage]
 _current_frames = sys._current_frames  # pyright: ignore[reportPrivateUsage]
@@ -99,6 +104,16 @@ def pause(seconds: float) -> bool:
     return not is_released(_Threads.alive, seconds)
 
 
+def paced(items: list[Any]) -> Iterator[Any]:
+    """Sleeps half of the time. A job waits for the GIL after each operator, so a busy thread all but stops it."""
+    rested = monotonic()
+    for first in range(0, len(items), 200):
+        yield from items[first : first + 200]
+        if monotonic() - rested > _WORK_AND_REST_S:
+            sleep(_WORK_AND_REST_S)
+            rested = monotonic()
+
+
 def main_thread_id() -> int:
     return _Threads.main
 
@@ -133,6 +148,14 @@ def calls_by_thread() -> dict[int, list[tuple[CodeType, int]]]:
             frame = frame.f_back
         del frame
     return calls
+
+
+def stack_outside_torch(calls: list[tuple[CodeType, int]]) -> Stack:
+    """Of one thread's calls, those that are neither torch's nor the probe's."""
+    frames = [(code.co_filename, line, code.co_name) for code, line in reversed(calls)]
+    frames = [frame for frame in frames if "/torch/" not in frame[0] and not frame[0].startswith(FILE_PREFIX)]
+    del frames[_OUTER_FRAMES:-_INNER_FRAMES]
+    return tuple(frames)
 
 
 def stop_all() -> None:

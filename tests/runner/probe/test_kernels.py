@@ -1,23 +1,27 @@
 """Profiles of a real job on the CPU, and the sums that are made of a GPU's events."""
 
 import json
+import os
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 
 import pytest
 from inside_kit import staged
-from job_kit import INDUCTOP
+from job_kit import INDUCTOP, until
 
+from inductop.analysis.kernels import latest_profiles
+from inductop.runner.probe.inductop_probe import threads
 from inductop.runner.probe.inductop_probe.requests import Refused
 from inductop.runner.probe.inductop_probe.watchers import kernels_kineto
 from inductop.runner.probe.inductop_probe.watchers.kernels import Watch
 from inductop.runner.probe.inductop_probe.watchers.kernels_events import gpu_reports
-from inductop.runner.probe.inductop_probe.watchers.kernels_profile import _uses_gpu
+from inductop.runner.probe.inductop_probe.watchers.kernels_profile import _check_profiler
 from inductop.runner.store.requests import ask
 
 SCENES = """
-    import signal
+    import signal, warnings
 
     is_profiled = torch.autograd._profiler_enabled
     x = torch.randn(300, 300, requires_grad=True)
@@ -34,12 +38,31 @@ SCENES = """
             same &= torch.equal(step(), first)
         return same, is_profiled(), dict(os.environ) == environment
 
+    def training():
+        model = torch.nn.Sequential(torch.nn.Linear(300, 200), torch.nn.Linear(200, 100))
+        optimizer = torch.optim.AdamW(model.parameters(), foreach=False)
+        for number in range(10**9):
+            model(x).sum().backward()  # the model's line
+            optimizer.step()
+            if number > 20 and not playing():
+                return
+
+    def in_a_wide_layer():
+        layer, batch = torch.nn.Linear(512, 512), torch.ones(64, 512)
+        probe_module("threads").start("test", probe_module("watchers.training_setup").watch_forward, torch)
+        while playing():
+            with torch.autocast("cpu", enabled=os.path.exists("autocast")):
+                layer(batch)
+
+    def saving_for_long():
+        wait()
+
     def until_profiled():
         while playing() and not is_profiled():
             step()
 
-    def own_profiler():
-        with torch.autograd.profiler.profile() as profile:
+    def own_profiler(profiler=torch.autograd.profiler):
+        with profiler.profile() as profile:
             step()
             wait()
         return sum(event.name == "aten::mm" for event in profile.function_events)
@@ -47,6 +70,12 @@ SCENES = """
     def own_profiler_midway():
         until_profiled()
         return own_profiler()
+
+    def legacy_profiler_midway():
+        until_profiled()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that it is deprecated
+            return own_profiler(torch.autograd.profiler_legacy)
 
     def interrupted_as_it_starts():
         calls = torch._C._autograd
@@ -114,7 +143,7 @@ def test_inspect_shows_the_operators_and_the_job_is_left_as_it_was(stage):
     assert stage.saved.log_path.read_text() == printed_before
 
 
-@pytest.mark.parametrize("scene", ["own_profiler", "own_profiler_midway"])
+@pytest.mark.parametrize("scene", ["own_profiler", "own_profiler_midway", "legacy_profiler_midway"])
 def test_the_jobs_own_profiler_comes_first(stage, scene):
     with stage.scene(scene):
         assert stage.refusals(stage.ask("kernels")) == ["the job is running its own profiler"]
@@ -133,7 +162,7 @@ def test_a_forked_child_is_not_left_profiling(stage):
     assert stage.result == "0"
 
 
-def test_windows_that_end_inside_an_operator_do_no_harm_and_do_not_overlap(stage):
+def test_a_job_that_is_nearly_always_inside_an_operator_is_profiled_once_at_a_time(stage):
     with stage.scene("in_long_operators"):
         asked = [ask(stage.saved, "kernels") for _ in range(2)]
         refusals = [reason for each in asked for reason in stage.refusals(stage.until_answered(each))]
@@ -146,12 +175,44 @@ def test_it_is_refused_while_the_job_compiles(stage):
         assert stage.refusals(stage.ask("kernels")) == ["the job is compiling"]
 
 
+def test_a_profile_holds_whole_steps_and_ties_each_operator_to_its_shapes_and_line(stage):
+    with stage.scene("training"):
+        (profile,) = stage.ask("kernels").answers
+    by_name = {kernel.name: kernel for kernel in profile.kernels}
+    assert profile.steps >= 1
+    assert (by_name["aten::addmm"].calls, by_name["aten::addcdiv_"].calls) == (2 * profile.steps, 4 * profile.steps)
+    forward, backward = by_name["aten::addmm"].uses[0], by_name["aten::mm"].uses[0]
+    assert forward.tensors == (((200,), "float32"), ((300, 300), "float32"), ((300, 200), "float32"))
+    assert (forward.within, backward.within) == ("aten::linear", "AddmmBackward0")
+    lines = (stage.folder / "job.py").read_text().splitlines()
+    assert all("the model's line" in lines[use.stacks[0][-1].line - 1] for use in (forward, backward))
+    assert by_name["aten::addcdiv_"].uses[0].in_optimizer and not forward.in_optimizer
+    setup = stage.run.setups[profile.process]
+    assert (setup.optimizer, setup.can_fuse, setup.one_at_a_time, setup.fused) == ("AdamW", True, True, False)
+
+    with stage.scene("saving_for_long"):
+        (stalled,) = stage.ask("kernels").answers
+    assert (stalled.steps, latest_profiles(stage.run)) == (0, [profile])
+
+
+@pytest.mark.parametrize("count", ["float32_layers", "lower_precision_layers"])
+def test_the_precision_of_linear_layers_is_seen_without_a_profile(stage, count):
+    def has_seen_it():
+        stage.ask("stacks")
+        return any(getattr(setup, count) for setup in stage.run.setups.values())
+
+    assert not has_seen_it()
+    if count == "lower_precision_layers":
+        (stage.folder / "autocast").touch()
+    with stage.scene("in_a_wide_layer"):
+        until(has_seen_it)
+
+
 def gpu_torch(cuda, hip=None):
     return SimpleNamespace(
         _C=SimpleNamespace(
             _autograd=SimpleNamespace(kineto_available=lambda: True, DeviceType=SimpleNamespace(CUDA=1))
         ),
-        cuda=SimpleNamespace(is_initialized=lambda: True),
         version=SimpleNamespace(cuda=cuda, hip=hip),
     )
 
@@ -163,41 +224,100 @@ def gpu_torch(cuda, hip=None):
         (gpu_torch(None, hip="6.2"), None, "only NVIDIA"),
         (gpu_torch("13.0"), "TEARDOWN_CUPTI", "stay slower"),
         (gpu_torch("13.0"), "CUDA_INJECTION64_PATH", "another profiler"),
+        (gpu_torch("13.0"), "triton.profiler", "another profiler"),
+        (gpu_torch("13.0"), "torch.profiler._cuspy", "another profiler"),
     ],
 )
 def test_it_is_refused_where_the_profiler_could_not_be_detached(monkeypatch, torch, variable, words):
-    assert _uses_gpu(gpu_torch("12.10"))
+    _check_profiler(gpu_torch("12.10"), on_gpu=True)
     if variable:
-        monkeypatch.setenv(variable, "0")
+        monkeypatch.setitem(os.environ if variable.isupper() else sys.modules, variable, "0")
     with pytest.raises(Refused, match=words):
-        _uses_gpu(torch)
+        _check_profiler(torch, on_gpu=True)
 
 
-@pytest.mark.parametrize(("has_graphs", "detached"), [(False, True), (True, False)])
-def test_the_profiler_is_detached_unless_the_job_has_cuda_graphs(monkeypatch, has_graphs, detached):
-    monkeypatch.setattr(Watch, "has_graphs", has_graphs)
-    monkeypatch.setattr(kernels_kineto, "report_gap", lambda _, why: said.append(why))
-    profiler, said, done = object.__new__(kernels_kineto.GpuProfiler), [], []
-    vars(profiler).update(_started=1.0, _usual_teardown=None, _usual_log_level=None)
-    profiler._keep_trying = lambda work, _: done.append(work.__name__)
+def gpu_profiler(monkeypatch, gpu_is_done):
+    """Kineto's calls are only listed. Waiting for the GPU ends once `gpu_is_done` is set."""
+    calls = []
+    native = SimpleNamespace(_cuda_getDeviceCount=lambda: 1, _cuda_hasPrimaryContext=lambda _: True)
+    profiler = object.__new__(kernels_kineto.GpuProfiler)
+    vars(profiler).update(
+        _torch=SimpleNamespace(_C=native),
+        _calls=SimpleNamespace(_profiler_enabled=lambda: False, _disable_profiler=lambda: calls.append("stop")),
+        _library=SimpleNamespace(cudaSetDevice=lambda _: calls.append("wait"), cudaDeviceSynchronize=gpu_is_done.wait),
+        _detach=lambda: calls.append("detach"),
+        _log_level=SimpleNamespace(),
+        _started=1.0,
+        _is_ours=True,
+        _stays_busy=False,
+        _usual_teardown=None,
+        _usual_log_level=0,
+    )
+    threads.reset()
+    monkeypatch.setattr(kernels_kineto, "report_gap", lambda _, why: calls.append(why.partition(";")[0]))
+    return profiler, calls
+
+
+@pytest.mark.parametrize(
+    ("trouble", "after_the_stop"),
+    [
+        (None, ["wait", "detach"]),
+        ("graphs", ["left attached, since the job uses CUDA graphs"]),
+        ("Proton", ["left attached, since another profiler may be using it"]),
+        ("a receive", ["left attached, since the GPU did not finish its queue"]),
+    ],
+)
+def test_the_stop_holds_the_job_once_and_detaches_only_where_that_is_safe(monkeypatch, trouble, after_the_stop):
+    gpu_is_done = threading.Event()
+    profiler, calls = gpu_profiler(monkeypatch, gpu_is_done)
+    monkeypatch.setattr(Watch, "has_graphs", trouble == "graphs")
+    if trouble == "Proton":
+        monkeypatch.setitem(sys.modules, "triton.profiler", object())
+    if trouble == "a receive":
+        monkeypatch.setattr(kernels_kineto, "_GPU_WAIT_S", 0.01)
+    else:
+        gpu_is_done.set()
+    profiler.stop()
     profiler.close()
-    assert (done == ["_detach"], "left attached" in "".join(said)) == (detached, not detached)
+    gpu_is_done.set()
+    threads.stop_all()
+    assert sorted(calls) == sorted(["wait", "stop", *after_the_stop])
 
 
-def event(name, start_ms, length_ms):
+def event(name, start_ms, length_ms, operator=0, shapes=()):
+    is_kernel = not name.startswith(("cuda", "aten::"))
     facts = {
         "name": name,
         "start_ns": start_ms * 10**6,
         "duration_ns": length_ms * 10**6,
-        "device_type": 0 if "Launch" in name else 1,
+        "device_type": int(is_kernel),
         "device_index": 0,
+        "start_thread_id": 1,
+        "sequence_nr": -1,
+        "correlation_id": operator,
+        "linked_correlation_id": operator if is_kernel else 0,
+        "shapes": shapes,
+        "dtypes": ["float"] * len(shapes),
     }
     return SimpleNamespace(**{key: lambda value=value: value for key, value in facts.items()})
 
 
 def report_of(*events):
-    (report,) = gpu_reports(gpu_torch("13.0"), SimpleNamespace(start_ns=0, seconds=1.0, events=list(events)))
+    window = SimpleNamespace(
+        start_ns=0, seconds=1.0, steps=0, notes=SimpleNamespace(samples=[], optimizer_steps=[]), events=list(events)
+    )
+    (report,) = gpu_reports(gpu_torch("13.0"), window)
     return report
+
+
+def test_an_operator_that_launches_two_kernels_is_counted_once_and_not_taken_for_a_call_of_cudas():
+    shapes = ((4, 5), (5, 6))
+    launches = [event("aten::mm", 1, 2, 7, shapes), event("cudaMalloc", 5, 1, 7)]
+    report = report_of(*launches, event("gemm", 10, 9, 7), event("splitKreduce", 20, 1, 7))
+    assert [use[:6] for use in report["operators"]] == [
+        (0, 1, 9 * 10**6, 1, "aten::mm", shapes),
+        (1, 1, 10**6, 0, "aten::mm", shapes),
+    ]
 
 
 def test_kernels_that_overlap_keep_the_gpu_busy_once_and_the_rest_is_idle():

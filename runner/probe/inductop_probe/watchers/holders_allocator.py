@@ -74,7 +74,8 @@ def start_recording_lines(torch: Any) -> bool:
 
 def stop_recording_lines(torch: Any) -> None:
     if not ask_allocator(_switch, torch, None):
-        MainThreadCall(lambda: _switch(torch, None))  # the main thread may take the allocator's lock safely
+        # The main thread may take the allocator's lock, wherever it is.
+        MainThreadCall(lambda: _switch(torch, None), obstacle=lambda: None).result(float("inf"))
 
 
 def _switch(torch: Any, mode: str | None) -> bool:

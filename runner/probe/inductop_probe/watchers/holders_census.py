@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import sys
 
-from ..main_thread import MainThreadCall
+from ..main_thread import MainThreadCall, NoSafePoint, torch_at_work
 from ..processes import data_loader_worker
 from ..requests import Refused
-from ..system import allocate_lock, getpid, monotonic
+from ..system import allocate_lock, getpid, monotonic, reraise_if_the_jobs
 from ..threads import pause
 from .holders import Collector
 from .holders_allocator import blocks, start_recording_lines, stop_recording_lines, totals
-from .holders_roots import call_scopes, failed_calls, is_in_backward, module_scopes, running_calls
+from .holders_roots import (
+    call_scopes,
+    can_read_other_threads,
+    failed_calls,
+    is_in_backward,
+    module_scopes,
+    running_calls,
+)
 from .holders_summary import summary
 from .holders_walk import Walk
 
@@ -26,7 +33,7 @@ if TYPE_CHECKING:
 
 _WALK_S = 0.2
 _MAIN_THREAD_WAIT_S = 1.0
-_BACKWARD_WAIT_S = 3.0
+_SAFE_POINT_WAIT_S = 2.5
 _BETWEEN_LOOKS_S = 2.0  # the second look shows what grows, and which lines allocated meanwhile
 _RETRY_S = 0.013
 _GOOD_ENOUGH = 0.04  # of the allocator's total; with more than this unattributed, the census is taken again
@@ -95,22 +102,31 @@ def _let_the_job_move_on() -> None:
 
 
 def _at_a_good_moment(torch: Any, *, in_libraries: bool) -> list[Report]:
-    """Best is on the main thread, outside a backward pass: then nothing changes, and we keep no tensor alive."""
+    """Best is at a safe point of the main thread: then nothing changes, and we keep no tensor alive.
 
-    def outside_backward() -> list[Report] | None:
+    If that thread is blocked, or a backward pass goes on and on, this one looks. No tracer or mode is active on it.
+    """
+
+    def obstacle() -> str | None:
+        return torch_at_work() or ("a backward pass is running" if is_in_backward(running_calls()) else None)
+
+    def look() -> list[Report]:
         stacks = running_calls()
-        return None if is_in_backward(stacks) else _census(torch, stacks, in_libraries=in_libraries)
+        return _census(torch, stacks, reads_autograd=not is_in_backward(stacks), in_libraries=in_libraries)
 
-    deadline = monotonic() + _BACKWARD_WAIT_S
-    while monotonic() < deadline:
-        call = MainThreadCall(outside_backward)
-        reports = call.result(_MAIN_THREAD_WAIT_S)
-        if not call.wait(0):  # the main thread is blocked
-            reports = outside_backward()
-        if reports is not None:
-            return reports
+    deadline = monotonic() + _SAFE_POINT_WAIT_S
+    while True:
+        try:
+            return MainThreadCall(look, obstacle).result(_MAIN_THREAD_WAIT_S)
+        except NoSafePoint as refusal:
+            reraise_if_the_jobs()
+            is_late = monotonic() > deadline
+            in_backward = is_in_backward(running_calls())
+            if (in_backward and is_late) or (refusal.is_blocked and not in_backward):
+                return look()
+            if is_late:
+                raise
         _let_the_job_move_on()
-    return _census(torch, running_calls(), reads_autograd=False)
 
 
 def _census(
@@ -124,9 +140,11 @@ def _census(
 ) -> list[Report]:
     started = monotonic()
     walk = Walk(torch, started + _WALK_S, reads_autograd=reads_autograd)
+    tracer = torch._C._get_tracing_state()  # an OOM can come inside a tracer or a mode, which must not see the look
     try:
+        torch._C._set_tracing_state(None)
         Collector.pause()  # a full collection, set off by our own objects, could take longer than the walk
-        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
             script, modules, libraries = module_scopes(stacks)
             calls, library_calls = call_scopes(stacks)
             walk.leave_out([*script, *modules, *libraries])
@@ -134,7 +152,7 @@ def _census(
             for until in (started + _WALK_S / 2, started + _WALK_S):  # so that a data set leaves time for the graphs
                 walk.follow_long_containers(until)
                 _follow_graphs(walk, node)
-            complete = walk.complete and not walk.has_unread
+            complete = walk.complete and not walk.has_unread and can_read_other_threads()
             if in_libraries:
                 walk.follow(libraries)
             return _reports(torch, walk, complete=complete, on_cpu=on_cpu)
@@ -142,6 +160,7 @@ def _census(
         try:
             walk.forget()
         finally:  # a signal handler of the job's may raise meanwhile
+            torch._C._set_tracing_state(tracer)
             Collector.resume()
 
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import FILE_PREFIX
-from ..system import get_ident, is_given_frame
+from ..system import get_ident, is_given_frame, reraise_if_the_jobs
 from ..threads import current_frames, own_thread_ids
 
 TYPE_CHECKING = False
@@ -38,6 +38,11 @@ def _is_torchs(path: str) -> bool:
     return "/torch/" in path or len(path.rpartition("/")[2]) == _GENERATED_NAME_LENGTH
 
 
+def can_read_other_threads() -> bool:
+    """Without the GIL, reading the variables of a call that another thread is running can crash Python."""
+    return getattr(sys, "_is_gil_enabled", lambda: True)()
+
+
 def running_calls() -> list[list[FrameType]]:
     """Each of the job's threads, from its innermost call outwards.
 
@@ -52,7 +57,8 @@ def running_calls() -> list[list[FrameType]]:
         stack: list[FrameType] = []
         while frame:
             path = frame.f_code.co_filename
-            is_safe = thread == get_ident() or frame.f_code.co_name == _BACKWARD or not _is_torchs(path)
+            is_safe = thread == get_ident() or frame.f_code.co_name == _BACKWARD
+            is_safe = is_safe or (can_read_other_threads() and not _is_torchs(path))
             if is_safe and thread not in ours and not path.startswith(FILE_PREFIX):
                 stack.append(frame)
             frame = frame.f_back
@@ -87,7 +93,7 @@ def call_scopes(stacks: list[list[FrameType]]) -> tuple[list[Scope], list[Scope]
         variables: dict[str, Any] = {}
         for frame in stack:
             code = frame.f_code
-            if code.co_flags & _IS_FUNCTION:
+            if code.co_flags & _IS_FUNCTION and (code.co_name != _BACKWARD or can_read_other_threads()):
                 variables = _variables(frame, variables)
                 scopes = libraries if is_library(code.co_filename) else own
                 scopes.insert(0, (f"{code.co_name}() in {_file_name(code.co_filename)}", variables))
@@ -119,17 +125,34 @@ def is_jobs_module(name: Any) -> bool:
 
 
 def _variables(frame: FrameType, callees_variables: dict[str, Any]) -> dict[str, Any]:
-    """Before Python 3.13, reading `f_locals` leaves a copy on the frame, which would keep its tensors alive."""
-    copy = frame.f_locals
-    variables = dict(copy)
-    held_by_the_job = sys.getrefcount(copy) > 3  # the frame, `copy` and the argument; more after a call to locals()
-    # A trace function is given the frame. When it returns, Python unbinds every variable that the copy lacks.
-    is_being_traced = is_given_frame(callees_variables, frame)
-    if type(copy) is dict and not held_by_the_job and not is_being_traced:
-        code = frame.f_code
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            copy.pop(name, None)
+    """Before Python 3.13, reading `f_locals` fills a dict on the frame, which is then put back as it was.
+
+    That dict would keep tensors alive, and it is the very one that the job has if it has called `locals()`.
+    """
+    if sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    before = dict(_dict_on(frame))
+    filled = frame.f_locals
+    variables = dict(filled)
+    # A trace function is given the frame. When it returns, Python unbinds every variable that the dict lacks.
+    if not is_given_frame(callees_variables, frame):
+        filled.clear()
+        filled.update(before)
     return variables
+
+
+def _dict_on(frame: FrameType) -> dict[str, Any]:
+    """The frame's `f_locals` field, read from CPython's own struct, since the attribute would refresh it."""
+    ctypes: Any = sys.modules["ctypes"]
+    fields, after_header = ctypes.POINTER(ctypes.py_object), id(frame) + object.__basicsize__
+    try:
+        if sys.version_info < (3, 11):
+            return ctypes.cast(after_header, fields)[5]
+        position = 3 if sys.version_info < (3, 12) else 5
+        return ctypes.cast(after_header, ctypes.POINTER(fields))[1][position]  # in `f_frame`
+    except ValueError:  # it is NULL
+        reraise_if_the_jobs()
+        return {}
 
 
 def _file_name(path: str) -> str:

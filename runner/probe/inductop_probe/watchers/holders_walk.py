@@ -179,13 +179,13 @@ class Walk(ObjectWalk):
             self._meet(thing, path)
 
     def _note(self, tensor: Any, path: Path, role: str, saved_by: str) -> None:
-        field, storage_type = self._tensor, self._torch._C.StorageBase
+        field, native = self._tensor, self._torch._C
         device = field["device"].__get__(tensor)
         if device.type == "meta":
             return
         try:
-            memory = field["untyped_storage"](tensor)
-            size, address = storage_type.nbytes(memory), storage_type.data_ptr(memory)
+            size = native.StorageBase.nbytes(field["untyped_storage"](tensor))
+            address = native._data_address(tensor)  # `data_ptr` would make a lazy clone copy its memory
             shape = () if field["is_nested"].__get__(tensor) else tuple(field["shape"].__get__(tensor))
         except RuntimeError:  # sparse, or the output of a CUDA graph that has run again since
             reraise_if_the_jobs()

@@ -19,40 +19,55 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_S = 5.0
 _OWN_PROFILER = "the job is running its own profiler"
+_EXITING = "the job is exiting"
 _CAPTURING = "the job is capturing a CUDA graph"
 
 
 class Watch:
     torch_thread: int | None = None  # the one that imported torch
-    obstacles: dict[object, str] = {}  # noqa: RUF012 (what the job is doing that rules a profile out)
+    job_is_profiling = False
+    captures: set[int] = set()  # noqa: RUF012 (the ids of the CUDA graphs that any thread is capturing)
     profiling: dict[int, Any] = {}  # noqa: RUF012 (by pid, the profile under way; a forked child has none)
+    capture_is_due = False  # no profile may start, but one may still end
     has_graphs = False
     exiting = False
 
 
 def watch(subject: str, torch: Any) -> None:
     def profiler_starting(*_: Any, **__: Any) -> None:
-        Watch.obstacles["profiler"] = _OWN_PROFILER
+        Watch.job_is_profiling = True
         _end_profile(_OWN_PROFILER)
 
-    def profiler_stopping() -> After:
-        return lambda _: _clear("profiler")
+    def profiler_stopping(*_: Any) -> After:
+        return profiler_stopped
+
+    def profiler_stopped(_: Any) -> None:
+        Watch.job_is_profiling = False
 
     def capture_starting(graph: Any, *_: Any, **__: Any) -> None:
-        Watch.obstacles[id(graph)] = _CAPTURING
-        Watch.has_graphs = True
-        _end_profile(_CAPTURING)
+        Watch.has_graphs = Watch.capture_is_due = True
+        try:
+            _end_profile(_CAPTURING)
+            Watch.captures.add(id(graph))
+        finally:
+            Watch.capture_is_due = False
 
     def capture_ending(graph: Any) -> After:
-        return lambda _: _clear(id(graph))
+        return lambda _: Watch.captures.discard(id(graph))
 
     Watch.torch_thread = get_ident()
     observe(subject, torch.autograd.profiler, "_prepare_profiler", profiler_starting)
     observe(subject, torch.autograd.profiler, "_enable_profiler", profiler_starting)
     observe(subject, torch.autograd.profiler, "_disable_profiler", profiler_stopping)
-    observe(subject, torch.cuda.CUDAGraph, "capture_begin", capture_starting)
-    observe(subject, torch.cuda.CUDAGraph, "capture_end", capture_ending)
-    os.register_at_fork(before=_end_profile)  # a child would go on collecting for ever
+    observe(subject, torch.autograd.profiler_legacy, "_enable_profiler_legacy", profiler_starting)
+    observe(subject, torch.autograd.profiler_legacy, "_disable_profiler_legacy", profiler_stopping)
+    for graph in (torch.cuda.CUDAGraph, getattr(getattr(torch, "accelerator", None), "Graph", None)):
+        if graph:
+            observe(subject, graph, "capture_begin", capture_starting)
+            observe(subject, graph, "capture_end", capture_ending)
+    os.register_at_fork(
+        before=lambda: _end_profile("the job forked meanwhile")
+    )  # a child would go on collecting for ever
     atexit.register(_exiting)
 
 
@@ -65,21 +80,19 @@ def obstacle() -> str | None:
     """Why no profile may run now, if anything rules it out."""
     if under_way := list(ThisProcess.under_way.values()):
         return f"the job is {under_way[0]}"
-    if reasons := list(Watch.obstacles.values()):
-        return reasons[0]
-    return "the job is exiting" if Watch.exiting else None
-
-
-def _clear(key: object) -> None:
-    Watch.obstacles.pop(key, None)
+    if Watch.job_is_profiling:
+        return _OWN_PROFILER
+    if Watch.captures or Watch.capture_is_due:
+        return _CAPTURING
+    return _EXITING if Watch.exiting else None
 
 
 def _exiting() -> None:
-    _end_profile()
+    _end_profile(_EXITING)
     Watch.exiting = True
 
 
-def _end_profile(refusal: str | None = None) -> None:
+def _end_profile(refusal: str) -> None:
     """On the job's thread: wait until torch's profiler is as we found it."""
     if profile := Watch.profiling.get(getpid()):
         profile.cut_short(refusal)

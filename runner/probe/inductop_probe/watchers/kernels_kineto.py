@@ -7,50 +7,50 @@ from __future__ import annotations
 
 import os
 import sys
-from _weakref import ref
 
 from ..hooks import report_gap
-from ..main_thread import MainThreadCall
 from ..requests import Refused
-from ..system import allocate_lock, get_ident, listdir, monotonic, reraise_if_the_jobs, sleep
-from ..threads import pause
+from ..system import get_ident, held_lock, is_released, listdir, monotonic, reraise_if_the_jobs, sleep
+from ..threads import start
 from .kernels import Watch
-from .kernels_events import Window, paced
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import FrameType
     from typing import Any
 
-_MAIN_THREAD_WAIT_S = 3.0
 _GPU_WAIT_S = 3.0  # waiting this long costs the job little, since its GPU is working meanwhile
-_ATTEMPT_S = 0.5
-_NEVER = float("inf")
-_RETRY_S = 0.002
 _SILENT = 100  # above each of Kineto's log levels
 _DETACH_WAIT_S = 1.0
+_DETACH_POLL_S = 0.002
 _TEARDOWN = "TEARDOWN_CUPTI"
 _THREADS = "/proc/self/task"
-# Python code in these files runs inside an operator, or calls code that does.
-_OPERATOR_FILES = ("torch/autograd/function.py", "torch/_dynamo/eval_frame.py", "torch/_ops.py", "torch/_tensor.py")
+# CUPTI serves one user at a time, and to detach it takes it from all.
+_VARIABLES_OF_PROFILERS = ("CUDA_INJECTION64_PATH", "NSYS_PROFILING_SESSION_ID", "KINETO_USE_DAEMON")
+_MODULES_OF_PROFILERS = ("triton.profiler", "torch.profiler._cuspy", "cupti")
 
 _putenv, _unsetenv = os.putenv, os.unsetenv  # unlike os.environ, they change nothing that the job's Python sees
 
 
+def other_profiler() -> str | None:
+    """What shows that another one may be at work in this process."""
+    signs = [f"{name} is set" for name in _VARIABLES_OF_PROFILERS if name in os.environ]
+    signs += [f"{name} is imported" for name in _MODULES_OF_PROFILERS if name in sys.modules]
+    return signs[0] if signs else None
+
+
 class Profiler:
-    """It is started and stopped on the main thread, so that the job launches nothing meanwhile.
+    """It records operators. It is started, stopped and closed on the main thread.
 
     From another thread Kineto prints an error, and CUPTI can lose the main thread's kernels.
     """
 
-    activity: str
+    activities: tuple[str, ...] = ("CPU",)
 
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self._calls = torch._C._autograd
         self._types = types = torch._C._profiler
-        extras = (False,) * 5  # shapes, memory, stacks, FLOPs, modules
+        extras = (True, False, False, False, False)  # shapes, memory, stacks, FLOPs, modules
         self._config = types.ProfilerConfig(types.ProfilerState.KINETO, *extras, types._ExperimentalConfig())
         self._ctypes: Any = sys.modules["ctypes"]
         self._library = self._ctypes.CDLL(torch._C.__file__)  # a symbol is also looked for in what it links to
@@ -63,33 +63,11 @@ class Profiler:
         self._started: float | None = None
         self._is_ours = False  # whether the thread's profiler, if it has one, is this one
 
-    def start(self) -> bool:
-        return bool(self._keep_trying(self._start, monotonic() + _MAIN_THREAD_WAIT_S))
+    @property
+    def was_started(self) -> bool:
+        return self._usual_log_level is not None
 
-    def stop(self) -> Window:
-        return Window(*self._keep_trying(self._stop, _NEVER))
-
-    def close(self) -> None:
-        if self._usual_log_level is not None:
-            self._log_level.value = self._usual_log_level
-
-    def _keep_trying(self, work: Callable[[], Any], deadline: float) -> Any:
-        """Repeats the work for as long as it returns None, which means that the moment was wrong."""
-        while (result := self._attempt(work)) is None and monotonic() < deadline:
-            if not pause(_RETRY_S):
-                raise Refused("the job is exiting")
-        return result
-
-    def _attempt(self, work: Callable[[], Any]) -> Any:
-        return MainThreadCall(lambda: None if self._in_backward() else work()).result(_ATTEMPT_S)
-
-    # The rest runs on the main thread.
-
-    def _in_backward(self) -> bool:
-        """Autograd restores the thread's profiler after each node, which would undo a start or a stop."""
-        return self._torch._C._current_graph_task_id() != -1
-
-    def _start(self) -> bool | None:
+    def start(self) -> None:
         if get_ident() != Watch.torch_thread:  # Kineto would print an error
             raise Refused("torch was not imported by the main thread")
         if not self._calls._profiler_enabled():
@@ -97,20 +75,36 @@ class Profiler:
         elif not self._is_ours:
             raise Refused("the job is running its own profiler")
         self._started = monotonic()
-        return True
+
+    def stop(self) -> tuple[Any, float]:
+        """Kineto's result, and the seconds that it covers."""
+        if not self._is_ours:
+            raise Refused("a signal handler of the job's interrupted the profile")
+        seconds = monotonic() - (self._started or 0)
+        self._is_ours = False
+        return self._calls._disable_profiler(), seconds
+
+    def close(self) -> None:
+        try:
+            if self._is_ours and self._calls._profiler_enabled():  # a signal handler of the job's interrupted the start
+                self.stop()
+            self._let_go()
+        finally:
+            self._log_level.value = self._usual_log_level
+
+    def _let_go(self) -> None:
+        """Undoes what stays between windows."""
 
     def _enable(self) -> None:
-        activities = {getattr(self._types.ProfilerActivity, self.activity)}
+        activities = {getattr(self._types.ProfilerActivity, name) for name in self.activities}
+        # Not the job's own ranges, which may last for many steps. One that ends in a later window than it began in
+        # writes into freed memory.
+        scopes = {self._types.RecordScope.FUNCTION, self._types.RecordScope.BACKWARD_FUNCTION}
         self._silence()
         self._calls._prepare_profiler(self._config, activities)
         self._silence()  # the first such call sets the level
         self._is_ours = True  # set first: if a signal handler of the job's raises, the start is tried again
-        self._calls._enable_profiler(self._config, activities, {self._types.RecordScope.FUNCTION})
-
-    def _stop(self) -> tuple[Any, float]:
-        seconds = monotonic() - (self._started or 0)
-        self._is_ours = False
-        return self._calls._disable_profiler(), seconds
+        self._calls._enable_profiler(self._config, activities, scopes)
 
     def _silence(self) -> None:
         if self._log_level.value != _SILENT:
@@ -118,121 +112,74 @@ class Profiler:
 
 
 class GpuProfiler(Profiler):
-    """Each step is taken while the GPU is idle, so every kernel of a window both begins and ends in it."""
+    """It also records kernels. It starts and stops while the GPU is idle, so that a window holds whole kernels."""
 
-    activity = "CUDA"
+    activities = ("CPU", "CUDA")
 
     def __init__(self, torch: Any) -> None:
         super().__init__(torch)
         self._usual_teardown = os.environ.get(_TEARDOWN)
+        self._stays_busy = False
 
-    def stop(self) -> Window:
-        window = super().stop()
-        if any("GraphLaunch" in event.name() for event in paced(window.events)):  # one that torch did not capture
-            Watch.has_graphs = True
-        return window
+    def start(self) -> None:
+        if not self._wait_for_gpus():
+            raise Refused(f"the GPU did not finish its queue within {_GPU_WAIT_S:.0f} s")
+        super().start()
 
-    def close(self) -> None:
-        """A graph that has run under CUPTI can fail at its next launch if CUPTI is finalised, even on CUDA 13."""
+    def stop(self) -> tuple[Any, float]:
+        self._wait_for_gpus()
+        _putenv(_TEARDOWN, "0")  # CUPTI stays attached between windows, whatever this release's default
+        return super().stop()
+
+    def _let_go(self) -> None:
         try:
-            if self._started is not None and Watch.has_graphs:
-                report_gap("the profiler", "left attached, since the job uses CUDA graphs; launches may stay slower")
-            elif self._started is not None:
-                self._keep_trying(self._detach, _NEVER)
+            if reason := self._why_not_detach():
+                report_gap("the profiler", f"left attached, since {reason}; launches may stay slower")
+            else:
+                self._detach()
         finally:
             if self._usual_teardown is None:
                 _unsetenv(_TEARDOWN)
             else:
                 _putenv(_TEARDOWN, self._usual_teardown)
-            super().close()
 
-    def _attempt(self, work: Callable[[], Any]) -> Any:
-        """This thread waits for the GPU, so that the main one can give up: a queued kernel may need it to go on."""
-        arrived, drained = allocate_lock(), allocate_lock()
-        arrived.acquire()
-        drained.acquire()
+    def _why_not_detach(self) -> str | None:
+        if Watch.has_graphs:  # one that has run under CUPTI can fail once CUPTI is finalised, even on CUDA 13
+            return "the job uses CUDA graphs"
+        if other_profiler() or self._calls._profiler_enabled():
+            return "another profiler may be using it"
+        return None if self._wait_for_gpus() else "the GPU did not finish its queue"
 
-        def once_idle() -> Any:
-            if self._in_backward() or self._torch._C._cuda_isCurrentStreamCapturing():
-                return None
-            arrived.release()
-            return work() if drained.acquire(timeout=_GPU_WAIT_S) else None
+    def _wait_for_gpus(self) -> bool:
+        """Whether they fell idle. Once they have not, the job is not held again.
 
-        call, deadline = MainThreadCall(once_idle), monotonic() + _ATTEMPT_S
-        while not call.wait(0):
-            if arrived.acquire(timeout=_RETRY_S):
-                self._wait_for_gpus()
-                drained.release()
-                break
-            if monotonic() > deadline and call.call_off():
-                return None
-        return call.result(0)
+        Another thread makes the calls, so that this one can give up: a queued kernel may need it to go on.
+        """
+        idle = held_lock()
 
-    def _wait_for_gpus(self) -> None:
-        for device in range(self._torch._C._cuda_getDeviceCount()):
-            if self._torch._C._cuda_hasPrimaryContext(device):
-                self._library.cudaSetDevice(device)
-                self._library.cudaDeviceSynchronize()
+        def synchronize() -> None:
+            for device in range(self._torch._C._cuda_getDeviceCount()):
+                if self._torch._C._cuda_hasPrimaryContext(device):
+                    self._library.cudaSetDevice(device)
+                    self._library.cudaDeviceSynchronize()
+            idle.release()
 
-    def _stop(self) -> tuple[Any, float]:
-        _putenv(_TEARDOWN, "0")  # CUPTI stays attached between windows, whatever this release's default
-        return super()._stop()
+        if not self._stays_busy:
+            start("kernel profiles", synchronize)
+            self._stays_busy = not is_released(idle, _GPU_WAIT_S)
+        return not self._stays_busy
 
-    def _detach(self) -> bool:
+    def _detach(self) -> None:
         """Stopped with TEARDOWN_CUPTI=1, Kineto starts a thread that has the next CUDA call finalise CUPTI.
 
         We make that call, since an idle job would not, and then could not exit.
         """
-        self._start()
+        super().start()
         _putenv(_TEARDOWN, "1")
         threads = set(listdir(_THREADS))
-        super()._stop()
+        super().stop()
         waiting = set(listdir(_THREADS)) - threads
         deadline = monotonic() + _DETACH_WAIT_S
         while waiting.intersection(listdir(_THREADS)) and monotonic() < deadline:
-            sleep(_RETRY_S)
+            sleep(_DETACH_POLL_S)
             self._library.cudaGetDevice(self._ctypes.byref(self._ctypes.c_int()))
-        return True
-
-
-class CpuProfiler(Profiler):
-    activity = "CPU"
-
-    # An operator that outlives its window writes into freed memory if it ends during a later one, so no window starts
-    # while one is open. This is a weak reference to a mark on the frame that called it, and dies with that frame.
-    _open_operator: Any = None
-
-    def _start(self) -> bool | None:
-        if CpuProfiler._open_operator and CpuProfiler._open_operator():
-            return None
-        return super()._start()
-
-    def _stop(self) -> tuple[Any, float]:
-        if frame := _outermost_operator_frame():
-            frame.f_trace = frame.f_trace or _new_mark()
-            CpuProfiler._open_operator = _weakly(frame.f_trace)
-        return super()._stop()
-
-
-def _outermost_operator_frame() -> FrameType | None:
-    found, frame = None, sys._getframe().f_back  # pyright: ignore[reportPrivateUsage]
-    while frame:
-        if frame.f_code.co_filename.endswith(_OPERATOR_FILES) or frame.f_code.co_name == "__torch_dispatch__":
-            found = frame
-        frame = frame.f_back
-    return found
-
-
-def _new_mark() -> Any:
-    def mark(*_: Any) -> None:
-        """As a frame's trace function, it is called only under a debugger."""
-
-    return mark
-
-
-def _weakly(mark: Any) -> Any:
-    try:
-        return ref(mark)
-    except TypeError:  # it is a tracer's own, such as coverage's
-        reraise_if_the_jobs()
-        return None
