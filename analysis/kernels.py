@@ -1,76 +1,76 @@
-"""What a profile of kernels says: their kinds, the GPU's idle time, and what follows."""
+"""What a profile of kernels says: time by kind, idle time, and how near the matmuls come to the card's peak."""
 
 import re
-from collections import Counter
-from functools import lru_cache
-from typing import Literal
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..model.kernels import Profile
+from ..model.kernels import KernelTime, KernelUse, Profile
 from ..model.run import Run
 from .findings import Finding
+from .kernel_kinds import Kind, kind_of, kind_of_use
+from .tuning.cards import Card, Precision, card_of
+from .tuning.matmuls import Matmul, matmul_of_shapes
+from .tuning.throughput import MOST_CREDIBLE_SHARE, peak_at, precision_of
 
-Kind = Literal["matmul", "convolution", "attention", "fused", "optimizer", "communication", "copy", "other"]
+_TF32_KERNEL = re.compile(r"tf32|tensorop|s1688|nvjet", re.IGNORECASE)
+_NEAR_PEAK = 0.6  # large matmuls of NVIDIA's own reach 0.6 to 0.8 of the published figure
 
-# The first that matches. Inductor names a kernel after every operator that fed it, so its prefix is tried early.
-_KINDS: list[tuple[Kind, str]] = [
-    ("fused", r"^triton_(poi|red|per|spl|mix)_|^triton_$|Compiled(Function|FxGraph)|^Torch-Compiled"),
-    ("communication", r"nccl|^c10d::|^_c10d|^gloo:|all_?reduce|all_?gather|reduce_?scatter|cross_device_reduce"),
-    ("attention", r"flash|fmha|attention|attn|sdpa|^void cudnn::fusion::(compute_dot_do_o|convert_dq)|flex_decoding"),
-    ("optimizer", r"multi_tensor_apply|^triton_for_|_foreach_(?!copy)|adam|_sgd|^aten::(addc(div|mul)|lerp)_$"),
-    ("convolution", r"conv(?!ert)|fprop|dgrad|wgrad|winograd"),
-    ("matmul", r"gemm|gemv|nvjet|xmma|cublas|matmul|^triton_tem_|(\b|_)(add|b|badd|addb)?b?mm(\b|_)|linear\b|marlin"),
-    ("copy", r"^Memcpy|^Memset|copy|^aten::(to|clone|cat|contiguous)$"),
-]
-_PATTERNS: list[tuple[Kind, re.Pattern[str]]] = [(kind, re.compile(text, re.IGNORECASE)) for kind, text in _KINDS]
 
-# torch's general kernels differ only in a template argument that names the operation.
-_OPERATION = re.compile(
-    r"\b(?!gpu_kernel|TensorList|(?:[AB]Un|Bin)aryFunctor|ReduceOp|BinaryOp)(\w*(?:Functor|_kernel|Kernel|Ops\b|_functor|cutlass_)\w*)"
-)
+class MatmulWork(NamedTuple):
+    """Of the matmuls whose shapes are known."""
 
-_MUCH_IDLE = 0.3
-_SHORT_KERNEL_S = 25e-6  # about what Python needs to launch one
-_MANY_LAUNCHES_A_SECOND = 3_000
+    seconds: float
+    flops: float
+    seconds_at_peak: float | None  # None for a card whose peaks are not known
+
+    @property
+    def teraflops(self) -> float:
+        return self.flops / self.seconds / 1e12
+
+    @property
+    def share_of_peak(self) -> float | None:
+        part = self.seconds_at_peak / self.seconds if self.seconds_at_peak else None
+        return part if part and part <= MOST_CREDIBLE_SHARE else None
 
 
 def latest_profiles(run: Run) -> list[Profile]:
-    """Those of the last request that brought any, by rank. A launcher's, in which nothing ran, is left out."""
+    """Those of the last request that brought any, by rank. A launcher's, in which nothing ran, is left out.
+
+    One that fell between steps, as in a checkpoint, does not replace one of whole steps.
+    """
     profiles = run.requests.answers(Profile)
-    latest = [profile for profile in profiles if profile.request == profiles[-1].request]
+    best = [profile for profile in profiles if profile.steps] or profiles
+    latest = [profile for profile in profiles if profile.request == best[-1].request]
     if any(process.joined for process in run.requests.processes.values()):
         latest = [each for each in latest if each.kernels or each.rank is not None]
     useful = [each for each in latest if each.on_gpu] or [each for each in latest if each.kernels] or latest[:1]
-    return sorted(useful, key=lambda each: (each.rank or 0, not each.kernels, each.process, each.device))
+    return sorted(
+        useful, key=lambda each: (not each.steps, each.rank or 0, not each.kernels, each.process, each.device)
+    )
 
 
-@lru_cache(maxsize=4096)
-def kind_of(name: str) -> Kind:
-    for kind, pattern in _PATTERNS:
-        if pattern.search(name):
-            return kind
-    return "other"
+def is_between_steps(profile: Profile, run: Run) -> bool:
+    """The process had been taking steps, and this profile holds no whole one."""
+    counted = run.counted_steps.get(profile.process)
+    return not profile.steps and counted is not None and any(count.time < profile.time for count in counted.counts)
 
 
-@lru_cache(maxsize=4096)
-def short_name(name: str) -> str:
-    """A C++ kernel without its namespaces, parameters and most of its template arguments."""
-    if name.startswith(("Memcpy", "Memset")) or not (name.endswith(")") or "<" in name):
-        return name.replace("autograd::engine::evaluate_function: ", "")
-    bare = name.replace("(anonymous namespace)::", "").replace("std::enable_if", "")
-    found = re.search(r"(\w+)([<(].*|$)", bare)
-    if not found:
-        return name
-    function, arguments = found.groups()
-    operation = _OPERATION.search(arguments) if arguments.startswith("<") else None
-    return f"{operation[1]} ({function.removesuffix('_kernel')})" if operation else function
+def uses(profile: Profile) -> Iterator[tuple[KernelTime, KernelUse]]:
+    """All of its time, by kernel and operator."""
+    for kernel in profile.kernels:
+        for use in kernel.uses:
+            yield kernel, use
+        calls = kernel.calls - sum(use.calls for use in kernel.uses)
+        if calls > 0:
+            yield kernel, KernelUse(calls, max(0, kernel.seconds - sum(use.seconds for use in kernel.uses)))
 
 
 def seconds_by_kind(profile: Profile) -> dict[Kind, float]:
     """The longest first."""
     totals: dict[Kind, float] = {}
-    for kernel in profile.kernels:
-        kind = kind_of(kernel.name)
-        totals[kind] = totals.get(kind, 0) + kernel.seconds
+    for kernel, use in uses(profile):
+        kind = kind_of_use(kernel, use)
+        totals[kind] = totals.get(kind, 0) + use.seconds
     return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
 
@@ -85,45 +85,53 @@ def idle_share(profile: Profile) -> float | None:
     return max(0.0, 1 - profile.busy_s / profile.seconds)
 
 
+def matmul_in(use: KernelUse) -> Matmul | None:
+    tensors = use.tensors
+    shapes = ", ".join("x".join(map(str, shape)) for shape, _ in tensors)
+    dtypes = ", ".join(f"torch.{dtype}" for _, dtype in tensors)
+    return matmul_of_shapes(use.op.removeprefix("aten::").removeprefix("_"), shapes, dtypes)
+
+
+def precision_in(kernel: KernelTime, matmul: Matmul) -> Precision | None:
+    precision = precision_of(matmul)
+    return "tf32" if precision == "fp32" and _TF32_KERNEL.search(kernel.name) else precision
+
+
+def matmul_work(timed: list[tuple[KernelTime, KernelUse]], card: Card | None) -> MatmulWork | None:
+    seconds = flops = 0.0
+    at_peak: list[float | None] = []
+    for kernel, use in timed:
+        if matmul := matmul_in(use):
+            seconds += use.seconds
+            flops += matmul.flops * use.op_calls
+            peak = peak_at(precision_in(kernel, matmul), matmul, card) if card else None
+            at_peak.append(matmul.flops * use.op_calls / (peak.teraflops * 1e12) if peak else None)
+    if not (seconds and flops):
+        return None
+    return MatmulWork(seconds, flops, None if None in at_peak else sum(filter(None, at_peak)))
+
+
+def all_matmul_work(profile: Profile, run: Run) -> MatmulWork | None:
+    return matmul_work(list(uses(profile)), card_of(run) if profile.on_gpu else None)
+
+
 def findings(profile: Profile, run: Run) -> list[Finding]:
-    """The most important first."""
-    idle = idle_share(profile)
-    if idle is None or not profile.on_gpu:
+    """What a GPU's profile says of where gains are not to be had. Those that are to be had are fixes."""
+    if not (profile.kernels and profile.on_gpu) or is_between_steps(profile, run):
         return []
-    total = profile.kernel_s
-    shares = Counter({kind: share(seconds, total) for kind, seconds in seconds_by_kind(profile).items()})
-    transfers = share(sum(each.seconds for each in profile.kernels if re.match("Memcpy (HtoD|DtoH)", each.name)), total)
-    dense = shares["matmul"] + shares["convolution"]
-    unfused = shares["other"] + shares["copy"] - transfers
     found: list[Finding] = []
-    if idle >= _MUCH_IDLE:
-        found.append(_why_idle(profile, idle))
-    if shares["communication"] >= 0.25:
-        fact = f"communication is {shares['communication']:.0%} of GPU time, with any wait for a slower rank"
-        found.append(Finding(fact, "compare the ranks: the others wait for the one with the least"))
-    if transfers >= 0.15:
-        fact = f"copies to and from the host are {transfers:.0%} of GPU time"
-        found.append(Finding(fact, "keep data on the GPU, or pin it and copy with non_blocking=True"))
-    if run.tables and dense < 0.25:
+    total, by_kind = profile.kernel_s, seconds_by_kind(profile)
+    dense = share(by_kind.get("matmul", 0) + by_kind.get("convolution", 0), total)
+    work = all_matmul_work(profile, run)
+    of_peak = work.share_of_peak if work else None
+    matmul_s = sum(kernel.seconds for kernel in profile.kernels if kind_of(kernel.name) == "matmul")
+    if work and of_peak and of_peak >= _NEAR_PEAK and work.seconds >= 0.9 * matmul_s:
+        fact = f"the matmuls, {share(matmul_s, total):.0%} of GPU time, are near the card's peak for their precision"
+        found.append(Finding(fact, "other kernels for them can gain little"))
+    elif run.tables and dense < 0.25:
         fact = f"the matmuls and convolutions that Inductor tunes are only {dense:.0%} of GPU time"
         found.append(Finding(fact, "more autotuning can gain little here"))
-    if shares["optimizer"] >= 0.25:
-        fact = f"optimizer kernels are {shares['optimizer']:.0%} of GPU time"
-        found.append(Finding(fact, "use the optimizer's fused=True, or more samples a step"))
-    if unfused >= 0.35 and not shares["fused"]:
-        fact = f"unfused kernels are {unfused:.0%} of GPU time"
-        found.append(Finding(fact, "torch.compile can likely fuse many of them"))
-    if not found and idle < _MUCH_IDLE / 2 and dense + shares["attention"] >= 0.6:
-        fact = f"the GPU is kept busy, {dense + shares['attention']:.0%} of it with matmuls and their like"
-        found.append(Finding(fact, "further gains must come from those: a lower precision, or better shapes"))
+    if (communication := share(by_kind.get("communication", 0), total)) >= 0.25:
+        fact = f"communication is {communication:.0%} of GPU time, with any wait for a slower rank"
+        found.append(Finding(fact, "if one rank's GPU idles far more than the others', they wait for that rank"))
     return found
-
-
-def _why_idle(profile: Profile, idle: float) -> Finding:
-    calls = sum(kernel.calls for kernel in profile.kernels)
-    is_launch_bound = profile.kernel_s / calls < _SHORT_KERNEL_S and calls / profile.seconds > _MANY_LAUNCHES_A_SECOND
-    if is_launch_bound and not profile.graph_launches:
-        fact = f"the GPU waits for Python {idle:.0%} of the time: its kernels take less time to run than to launch"
-        return Finding(fact, 'use CUDA graphs (torch.compile with mode="reduce-overhead"), or a larger batch')
-    fact = f"the GPU waits for Python {idle:.0%} of the time"
-    return Finding(fact, "look for data loading, .item() or other work on the CPU between steps")

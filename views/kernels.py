@@ -3,12 +3,21 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from ..analysis.kernels import Kind, findings, idle_share, kind_of, latest_profiles, seconds_by_kind, share, short_name
+from ..analysis.kernel_kinds import Kind, main_kind, short_name
+from ..analysis.kernels import (
+    all_matmul_work,
+    findings,
+    idle_share,
+    is_between_steps,
+    latest_profiles,
+    seconds_by_kind,
+    share,
+)
 from ..analysis.units import counted, joined, on_ranks
 from ..model.kernels import KernelTime, Profile
 from ..model.run import Run
 from .asking import age, no_answer, unanswered, whose
-from .phrases import file_name, labelled
+from .kernel_details import kernel_sheet, line_to_edit, lines_of, matmul_speed, op_and_shapes, time_a_step
 from .sheet.bars import Part, bar, stacked
 from .sheet.cells import Cell, Column, LazyRows, Row, RowBuilders, Sheet, Span, Spans, Tone, ViewOptions
 
@@ -29,15 +38,16 @@ _ORDERS: dict[str, Callable[[KernelTime], float]] = {
     "calls": lambda kernel: -kernel.calls,
     "time a call": lambda kernel: -kernel.seconds / kernel.calls,
 }
+_SMALLEST_ROW = 0.002
 _SMALLEST_IN_LEGEND = 0.005
 _MOST_RANKS_ON_TOP = 8
 
 
 def kernels_pane(run: Run, options: ViewOptions) -> Sheet:
-    notes = unanswered(run, options, Profile, "the job has not imported torch")
+    notes = unanswered(run, options, Profile, "the job has not imported torch, or has not used its GPU yet")
     profiles = [each for each in latest_profiles(run) if options.rank in (None, each.rank)]
     if not profiles:
-        return no_answer(TITLE, run, notes, "p profiles the next second")
+        return no_answer(TITLE, run, notes, "p lists the kernels")
     sheet = _profile_sheet(profiles[0], run, options, profiles[1:])
     sheet.above = [*notes, *sheet.above]
     return sheet
@@ -45,24 +55,30 @@ def kernels_pane(run: Run, options: ViewOptions) -> Sheet:
 
 def _profile_sheet(profile: Profile, run: Run, options: ViewOptions, others: Sequence[Profile] = ()) -> Sheet:
     order = list(_ORDERS)[options.sort % len(_ORDERS)]
+    least_s = 0 if options.everything else profile.kernel_s * _SMALLEST_ROW
     rows: RowBuilders = {}
     for kernel in sorted(profile.kernels, key=_ORDERS[order]):
-        rows[kernel.name] = partial(_kernel_row, kernel, profile.kernel_s, profile.kernels[0].seconds)
-    other_rows: RowBuilders = {(each.process, each.device): partial(_other_row, each) for each in others}
-    rows = other_rows | rows if options.roomy and len(others) < _MOST_RANKS_ON_TOP else rows | other_rows
+        if kernel.seconds >= least_s:
+            rows[kernel.name] = partial(_kernel_row, kernel, profile)
+    if small := [kernel for kernel in profile.kernels if kernel.seconds < least_s]:
+        rows["small"] = partial(_small_row, small, profile, "--all" if options.now is None else "a")
+    rows |= {(each.process, each.device): partial(_other_row, each) for each in others}
     noun = "kernel" if profile.on_gpu else "operator"
     columns = [
-        Column("share", right=True),
-        Column("", drop=2),
-        Column("calls", right=True, drop=1),
-        Column("a call", right=True),
-        Column("kind", drop=3),
-        Column(noun, stretch=True),
+        Column("a step" if profile.steps else "in all", right=True),
+        Column("share", right=True, drop=3),
+        Column("", drop=6),
+        Column("calls", right=True, drop=4),
+        Column("kind", drop=5),
+        *([Column("kernel", stretch=True)] if profile.on_gpu else []),
+        Column("op and shapes", stretch=True, drop=1 if profile.on_gpu else 0),
+        Column("line", drop=2),
     ]
-    rank, length = on_ranks([profile.rank]), f"{profile.seconds:.2f} s"
+    length = counted(profile.steps, "step") if profile.steps else f"{profile.seconds:.2f} s"
+    summary = joined(on_ranks([profile.rank]), profile.device, _idleness(profile), length, age(profile, run, options))
     return Sheet(
         TITLE,
-        [Span(joined(rank, profile.device, _idleness(profile), length, age(profile, run, options)))],
+        [Span(summary)],
         columns,
         LazyRows.of(rows),
         above=_overview(profile, run, options),
@@ -73,17 +89,19 @@ def _profile_sheet(profile: Profile, run: Run, options: ViewOptions, others: Seq
 
 
 def _overview(profile: Profile, run: Run, options: ViewOptions) -> list[Cell]:
+    facts: list[Cell] = []
+    if is_between_steps(profile, run):
+        facts.append(Span("this profile holds no whole step, so it may not be like the rest of the job", "warn"))
     if not profile.kernels:
-        if profile.on_gpu:
-            return ["no kernel was seen in that time"]
-        return ["no operator both began and ended on the main thread in that time"]
-    advice: list[Cell] = []
-    found = findings(profile, run)
-    for finding in found if options.roomy or options.everything else found[:1]:
-        advice += [Span(finding.fact, "strong"), labelled("next", finding.advice, "accent")]
+        unseen = "no kernel was seen" if profile.on_gpu else "no operator both began and ended on the main thread"
+        return [*facts, f"{unseen} in that time"]
+    if work := all_matmul_work(profile, run):
+        facts.append([Span("matmuls ", "dim"), Span(matmul_speed(work), "strong")])
+    if options.roomy or options.everything:
+        facts += [f"{finding.fact}: {finding.advice}" for finding in findings(profile, run)]
     if options.roomy:
-        return [_time_bar(profile), [*_legend(profile), Span(f"·\xa0{_idle_word(profile)}", "dim")], *advice, ""]
-    return [_legend(profile), *advice]  # a low pane shows only its first lines
+        return [_time_bar(profile), [*_legend(profile), Span(f"·\xa0{_idle_word(profile)}", "dim")], *facts, ""]
+    return [_legend(profile), *facts]  # a low pane shows only its first lines
 
 
 def _time_bar(profile: Profile) -> Cell:
@@ -114,44 +132,29 @@ def _idleness(profile: Profile) -> str | None:
     return None if idle is None else f"{idle:.0%} {_idle_word(profile)}"
 
 
-def _kernel_row(kernel: KernelTime, total_s: float, longest_s: float) -> Row:
-    kind, source = kind_of(kernel.name), kernel.source
+def _kernel_row(kernel: KernelTime, profile: Profile) -> Row:
+    kind, use = main_kind(kernel), kernel.uses[0] if kernel.uses else None
+    more = Span(f" +{len(kernel.uses) - 1}" if len(kernel.uses) > 1 else "", "dim")
+    name, op = short_name(kernel.name), [Span(op_and_shapes(use)), more] if use else None
     cells: list[Cell] = [
-        Span(f"{share(kernel.seconds, total_s):.1%}", "strong"),
-        bar(share(kernel.seconds, longest_s), _LOOKS[kind][1]),
-        f"{kernel.calls:,}",
-        _call_time(kernel.seconds / kernel.calls),
+        Span(time_a_step(kernel.seconds, profile), "strong"),
+        f"{share(kernel.seconds, profile.kernel_s):.1%}",
+        bar(share(kernel.seconds, profile.kernels[0].seconds), _LOOKS[kind][1]),
+        f"{max(1, round(kernel.calls / (profile.steps or 1))):,}",
         Span(kind, "dim"),
-        short_name(kernel.name),
+        *([name, op or ""] if profile.on_gpu else [op or name]),
+        lines_of(use, most=1) if use else "",
     ]
-    opened = partial(_kernel_sheet, kernel, total_s)
-    return Row(kernel.name, cells, open=opened, copy=kernel.name, edit=source[:2] if source else None)
+    edit = kernel.source[:2] if kernel.source else line_to_edit(use)
+    return Row(kernel.name, cells, open=partial(kernel_sheet, kernel, profile), copy=kernel.name, edit=edit)
+
+
+def _small_row(kernels: list[KernelTime], profile: Profile, key: str) -> Row:
+    total = time_a_step(sum(kernel.seconds for kernel in kernels), profile)
+    return Row("small", [Span(f"… {len(kernels):,} more, {total} together ({key} shows them)", "dim")])
 
 
 def _other_row(profile: Profile) -> Row:
     kinds = [f"{kind} {share(seconds, profile.kernel_s):.0%}" for kind, seconds in seconds_by_kind(profile).items()]
     line = [Span(f"also {whose(profile)}  ", "dim"), Span(joined(_idleness(profile) or "nothing was seen", *kinds[:3]))]
     return Row((profile.process, profile.device), [line], open=partial(_profile_sheet, profile))
-
-
-def _call_time(seconds: float) -> str:
-    return f"{seconds * 1e6:,.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.2f} ms"
-
-
-def _kernel_sheet(kernel: KernelTime, total_s: float, _: Run, __: ViewOptions) -> Sheet:
-    figures = joined(
-        f"{share(kernel.seconds, total_s):.1%} of the time",
-        counted(kernel.calls, "call"),
-        f"{_call_time(kernel.seconds / kernel.calls)} each",
-        kind_of(kernel.name),
-    )
-    above: list[Cell] = [Span(kernel.name, "strong"), figures]
-    sheet = Sheet(f"{TITLE} › {short_name(kernel.name)}", above=above, noun="lines", copy=kernel.name)
-    if source := kernel.source:
-        above += [labelled("generated in", f"{file_name(source.path, 2)}:{source.line}"), ""]
-        sheet.rows = [
-            Row(line, [[Span(f"{line:>5}  ", "dim"), Span(text)]], edit=(source.path, line))
-            for line, text in enumerate(source.code, source.line)
-        ]
-        sheet.edit, sheet.copy = source[:2], "\n".join(source.code) or kernel.name
-    return sheet

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from ...model.kernels import Profile
 from ...model.run import Run
-from ..kernels import idle_share, latest_profiles, seconds_by_kind, share, short_name
+from ..kernel_kinds import short_name
+from ..kernels import idle_share, is_between_steps, latest_profiles, seconds_by_kind, share
 from ..units import MISSING, micros
 from .change import Change
 
@@ -28,6 +29,8 @@ _UNUSED = _Use(0, None)
 def profile_changes(a: Run, b: Run) -> Iterator[Change]:
     before, after = (next(iter(latest_profiles(run)), None) for run in (a, b))
     if not (before and after and before.kernels and after.kernels and before.on_gpu == after.on_gpu):
+        return
+    if is_between_steps(before, a) or is_between_steps(after, b):
         return
     if after.on_gpu:
         yield _share_change("the GPU's idle time", idle_share(before) or 0, idle_share(after) or 0)

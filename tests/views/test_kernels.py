@@ -3,7 +3,8 @@ import json
 import pytest
 from inside_kit import ANSWERS, fed, text_of
 
-from inductop.analysis.kernels import findings, kind_of, latest_profiles, short_name
+from inductop.analysis.kernel_kinds import kind_of, short_name
+from inductop.analysis.kernels import findings, latest_profiles
 from inductop.model.kernels import Profile
 from inductop.model.run import Run
 from inductop.views.as_data.kernels import kernels_data
@@ -40,6 +41,11 @@ def reply(refusal=None, **who):
         ("ncclDevKernel_AllReduce_Sum_f32_RING_LL(ncclDevKernelArgsStorage<4096ul>)", "communication"),
         ("Memcpy HtoD (Pageable -> Device)", "copy"),
         ("GammaBetaBackwardCUDAKernel", "other"),
+        ("void flashinfer::norm::RMSNormKernel<8u, __nv_bfloat16>(float*)", "other"),
+        ("void flashinfer::BatchPrefillWithPagedKVCacheKernel<Traits>(Params)", "attention"),
+        ("void deep_ep::intranode::dispatch<8, 768>(int4*)", "communication"),
+        ("fused_moe_kernel", "matmul"),
+        ("aten::_foreach_copy_", "copy"),
     ],
 )
 def test_kinds(name, kind):
@@ -62,22 +68,6 @@ def test_the_pane_lists_the_longest_first_and_an_inductor_kernel_opens_at_its_so
     assert kernels_pane(run, ViewOptions(sort=2)).rows[0].key.startswith("cudnn_generated")  # the longest call
 
 
-@pytest.mark.parametrize(
-    ("record", "words"),
-    [
-        (profile(100, calls=20_000, gemm=100), "CUDA graphs"),
-        ({**profile(100, calls=20_000, gemm=100), "graph_launches": 50}, "data loading"),
-        (profile(400, gemm=400), "data loading"),
-        (profile(990, gemm=500, ncclKernel=490), "compare the ranks"),
-        (profile(990, gemm=300, softmax=690), "torch.compile"),
-        (profile(990, gemm=900, softmax=90), "lower precision"),
-    ],
-)
-def test_what_follows(record, words):
-    run = fed(record)
-    assert words in findings(run.requests.answers(Profile)[0], run)[0].advice
-
-
 def test_tuned_matmuls_that_are_a_small_share_are_pointed_out_only_if_something_was_tuned():
     run = fed(profile(990, gemm=99, triton_poi_0=891))
     assert findings(run.requests.answers(Profile)[0], run) == []
@@ -92,13 +82,13 @@ def test_each_rank_answers_or_says_why_not_and_the_launcher_is_left_out():
         {**profile(500, second=500), **ranks[1]},
         {**profile(900, first=900), **ranks[0]},
         *reply("the job is compiling", **ranks[2]),
-        *reply("it has not used the GPU yet"),
+        *reply("this torch was built without its profiler"),
     )
     assert [each.rank for each in latest_profiles(run)] == [0, 1]
     shown = text_of(kernels_pane(run, ViewOptions(roomy=True)))
     assert "rank 2 · the job is compiling" in shown
     assert "also rank 1 · cuda:0  50% idle" in shown
-    assert "has not used" not in shown
+    assert "was built" not in shown
     assert kernels_pane(run, ViewOptions(rank=1)).keys == ["second"]
 
 
@@ -117,7 +107,7 @@ def test_an_empty_pane_says_why():
         return text_of(sheet).strip()
 
     assert says(Run()) == "needs inductop run"
-    assert says(fed()) == "p profiles the next second"
+    assert says(fed()) == "p lists the kernels"
     assert says(fed(ASKED, {"kind": "heard"})) == "asking the job…"
     assert says(fed(ASKED, {"kind": "heard"}), now=60) == "no answer came"
     assert says(fed(ASKED, *reply("the job is tuning"))) == "the job is tuning"
