@@ -9,6 +9,7 @@ from .benchmarks import Benchmark
 from .compiles import CompileHealth
 from .incidents import Incident
 from .job import Job
+from .kernels import Setup
 from .memory import MemoryReading, Oom
 from .place import Place, Source
 from .requests import ProcessId, Requests
@@ -50,6 +51,7 @@ class Run:
     ranks_by_source: dict[int, set[int]] = field(default_factory=dict[int, set[int]])  # those that each log shows
     steps: dict[int, StepLog] = field(default_factory=dict[int, StepLog])  # by source
     counted_steps: dict[ProcessId, CountedSteps] = field(default_factory=dict[ProcessId, CountedSteps])
+    setups: dict[ProcessId, Setup] = field(default_factory=dict[ProcessId, Setup])
     keeps_every_step: bool = False  # for an export: step lines are not thinned
     job: Job | None = None
     requests: Requests = field(default_factory=Requests)  # what the job was asked, and what it answered

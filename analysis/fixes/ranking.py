@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable
 from ...model.run import Run
 from .fix import Fix
 from .no_gpu import no_gpu_fixes
+from .kernels import kernel_fixes
 from .recompiles import recompile_fixes
 from .tuning import tuning_fixes
 
 FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
     no_gpu_fixes,
+    kernel_fixes,
     recompile_fixes,
     tuning_fixes,
 ]

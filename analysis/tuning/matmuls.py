@@ -40,7 +40,7 @@ def is_matmul_op(op: str) -> bool:
 
 def matmul_of(result: Table | Tuning) -> Matmul | None:
     if isinstance(result, Table):
-        return _of_table(result.op, result.shapes, result.dtypes, result.strides)
+        return matmul_of_shapes(result.op, result.shapes, result.dtypes, result.strides)
     if result.tuner != "triton":
         return None
     return _of_key(result.key, result.key_names, bool(matmul_blocks(result.config)))
@@ -67,7 +67,7 @@ def element_bytes(dtype: str) -> int | None:
 
 
 @lru_cache(maxsize=4096)
-def _of_table(op: str, shapes: str, dtypes: str, strides: str) -> Matmul | None:
+def matmul_of_shapes(op: str, shapes: str, dtypes: str, strides: str = "") -> Matmul | None:
     if op not in _PAIRS:
         return None
     inputs, types = [_sizes(shape) for shape in shapes.split(", ")], dtypes.split(", ")

@@ -15,7 +15,7 @@ _PRECISIONS: dict[str, Precision] = {
     "torch.float4": "fp4",
 }
 # A card can boost somewhat past its published peak. Far past it, the kernel did other work than we take it to.
-_MOST_CREDIBLE_SHARE = 1.25
+MOST_CREDIBLE_SHARE = 1.25
 
 
 class Peak(NamedTuple):
@@ -40,7 +40,7 @@ def throughput(result: Table | Tuning, choice: Choice | None, card: Card | None 
         return None
     teraflops = _teraflops(matmul, choice.ms)
     peak = _peak(result, matmul, card) if card else None
-    if peak and teraflops > _MOST_CREDIBLE_SHARE * peak.teraflops:
+    if peak and teraflops > MOST_CREDIBLE_SHARE * peak.teraflops:
         return None if matmul.assumed else Throughput(teraflops, assumed=False)
     return Throughput(teraflops, matmul.assumed, peak)
 
@@ -49,11 +49,19 @@ def _teraflops(matmul: Matmul, ms: float) -> float:
     return matmul.flops / (ms * 1e9)
 
 
+def precision_of(matmul: Matmul) -> Precision | None:
+    return _PRECISIONS.get(matmul.dtype.partition("_")[0])
+
+
 def _peak(result: Table | Tuning, matmul: Matmul, card: Card) -> Peak | None:
-    precision = _PRECISIONS.get(matmul.dtype.partition("_")[0])
+    precision = precision_of(matmul)
     if precision == "fp32" and "tf32" in card.teraflops and _uses_tf32(result, matmul, card):
         precision = "tf32"
-    if precision is None or precision not in card.teraflops or not matmul.traffic or _ran_on_cpu(result):
+    return None if _ran_on_cpu(result) else peak_at(precision, matmul, card)
+
+
+def peak_at(precision: Precision | None, matmul: Matmul, card: Card) -> Peak | None:
+    if precision is None or precision not in card.teraflops or not matmul.traffic:
         return None
     by_memory = matmul.flops / matmul.traffic * card.gigabytes_a_second / 1000
     if by_memory < card.teraflops[precision]:

@@ -9,6 +9,7 @@ WATCHERS: dict[str, dict[str, str]] = {
         "allocator figures": "allocator.watch",
         "holders at an OOM": "holders.watch",
         "kernel profiles": "kernels.watch",
+        "the training's setup": "training_setup.watch",
     },
     "torch._dynamo.callback": {"compiles under way": "compiles.watch_compiling"},
     "torch._dynamo.convert_frame": {"failed guards": "compile_causes.watch_guards"},
