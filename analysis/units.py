@@ -47,6 +47,13 @@ def duration(seconds: float | None) -> str:
     return f"{whole // 86_400} days"
 
 
+def short_duration(seconds: float) -> str:
+    """Below a second, in milliseconds."""
+    if seconds >= 0.9995:
+        return duration(seconds)
+    return f"{seconds * 1000:.{1 if seconds < 0.00995 else 0}f} ms"
+
+
 def short_dtype(dtype: str) -> str:
     """`bf16`, from `torch.bfloat16`."""
     return dtype.removeprefix("torch.").replace("bfloat", "bf").replace("float", "fp")

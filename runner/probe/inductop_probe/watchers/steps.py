@@ -40,7 +40,7 @@ class Steps:
 
 class _Counter:
     inside: set[int]  # the threads that are in an optimizer's step, which may call another's
-    leader: Callable[[], Any]  # a weak reference to the optimizer that is counted
+    leader: Any  # a weak reference to the optimizer that is counted
     followers: set[int]  # the ids of the others that have stepped since it did
     durations: list[float]
     activities: int  # how many compiles and tunings had begun by then
@@ -86,7 +86,7 @@ def watch(_: str, torch: Any) -> None:
 def _reset() -> None:
     Steps.count, Steps.is_steady, Steps.ended, Steps.thread = 0, False, 0.0, None
     _Counter.inside, _Counter.followers, _Counter.durations = set(), set(), []
-    _Counter.leader = lambda: None
+    _Counter.leader = None
 
 
 def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) -> Any:
@@ -120,7 +120,7 @@ def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) 
 
 def _stepped(optimizer: Any) -> None:
     """Of several optimizers, the one that steps most often is counted, and of equals the first."""
-    leader = _Counter.leader()
+    leader = _Counter.leader and _Counter.leader()
     if leader is not optimizer:
         if leader is not None and id(optimizer) not in _Counter.followers:
             _Counter.followers.add(id(optimizer))

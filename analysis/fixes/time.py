@@ -1,0 +1,103 @@
+"""Fixes for the time that a job loses outside its model's work, and the rank that the others wait for."""
+
+from collections.abc import Iterator, Sequence
+from math import sqrt
+from statistics import fmean, median_low
+
+from ...model.incidents import Frame
+from ...model.run import Run
+from ..time.breakdown import SAMPLE_S, Breakdown, seconds_each, total_time
+from ..time.causes import Cause, Kind, causes_of, model_call
+from ..time.processes import RankTime, rank_times
+from .fix import Fix
+from .time_words import describe
+
+_LEAST_SECONDS = 2.0
+_LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.05, 0.10
+_LEAST_SHARE_OF_LAUNCHES = 0.15  # every eager job idles a little between kernels
+_LEAST_SHARE_UNMEASURED = 0.25
+_LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop has this much around it, and a loader's workers would cost as much
+_LEAST_EXTRA_FORWARD = 0.25
+_MOST_SHARE = 0.97
+
+
+def time_fixes(run: Run) -> Iterator[Fix]:
+    if run.suites:
+        return
+    ranks = [each for each in rank_times(run) if each.breakdown.seconds >= _LEAST_SECONDS]
+    by_place: dict[tuple[Kind, Frame | None], dict[RankTime, Cause]] = {}
+    for each in ranks:
+        for cause in causes_of(each.breakdown):
+            is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches")
+            by_place.setdefault((cause.kind, None if is_anywhere else cause.line), {}).setdefault(each, cause)
+    fixes = [fix for causes in by_place.values() if (fix := _fix(run, ranks, causes))]
+    yield from fixes
+    if len(ranks) > 1 and all(fix.rank is None for fix in fixes):
+        yield from _slower_forward(ranks)
+
+
+def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> Fix | None:
+    shares = {each: causes[each].lost_s / each.breakdown.seconds if each in causes else 0 for each in ranks}
+    worst = max(causes, key=shares.__getitem__)
+    cause, breakdown, share = causes[worst], worst.breakdown, shares[worst]
+    others = median_low([shares[each] for each in ranks if each is not worst] or [share])
+    is_straggler = share > 2 * others and _is_sure(share - others, cause, breakdown) and _waits_for_it(run, worst)
+    if cause.kind == "launches":  # a rank that waits for another in its backward pass idles there too
+        is_straggler, share = False, min(shares.values())
+    elif not is_straggler:
+        share = fmean(shares.values())
+    if not _is_sure(share, cause, breakdown):
+        return None
+    is_measured = (
+        not breakdown.on_gpu or breakdown.gpu_idle is not None or is_straggler or _outlasts_queue(cause, worst)
+    )
+    if not is_measured and share < _LEAST_SHARE_UNMEASURED:
+        return None
+    words = describe(run, worst, cause)
+    if words is None:
+        return None
+    what = f"the other ranks wait: {words.what}" if is_straggler else words.what
+    share = min(share, _MOST_SHARE)
+    gain = (share, share * breakdown.seconds) if is_measured else (None, None)
+    return Fix(cause.kind, what, words.fix, words.frames, worst.rank if is_straggler else None, *gain)
+
+
+def _is_sure(share: float, cause: Cause, breakdown: Breakdown) -> bool:
+    """Large enough to be worth a change, and more than the samples' noise."""
+    least = _LEAST_SHARE_ON_GPU if breakdown.on_gpu else _LEAST_SHARE_ON_CPU
+    if cause.kind == "launches":
+        least = _LEAST_SHARE_OF_LAUNCHES
+    if not breakdown.on_gpu and breakdown.step_s:
+        least = max(least, _LEAST_STEP_COST_ON_CPU_S / (breakdown.step_s * (cause.period or 1)))
+    if share < least:
+        return False
+    if cause.period and seconds_each(cause.time, cause.period) >= 3 * SAMPLE_S:  # so long that each one was sampled
+        return True
+    noise = sqrt(max(0, share * (1 - share)) * SAMPLE_S / breakdown.seconds)
+    return share - 2.5 * noise >= 0.6 * least
+
+
+def _waits_for_it(run: Run, straggler: RankTime) -> bool:
+    return run.requests.processes[straggler.process].joined
+
+
+def _outlasts_queue(cause: Cause, of: RankTime) -> bool:
+    """With no load to go by, the GPU may have had work queued, but not for a stall of several steps."""
+    step_s, period = of.breakdown.step_s, cause.period
+    return bool(step_s and period and period > 1 and cause.lost_s / of.breakdown.steps * period > 3 * step_s)
+
+
+def _slower_forward(ranks: Sequence[RankTime]) -> Iterator[Fix]:
+    """On a CPU, a rank's forward pass is its own work. The others wait for it in their backward pass."""
+    if any(each.breakdown.on_gpu or not each.breakdown.steps for each in ranks):
+        return
+    forward = {each: [one for one in each.breakdown.samples if one.activity == "forward"] for each in ranks}
+    shares = {each: total_time(forward[each]).seconds / each.breakdown.seconds for each in ranks}
+    worst = max(ranks, key=shares.__getitem__)
+    others = median_low(shares[each] for each in ranks if each is not worst)
+    extra = shares[worst] - others
+    if extra >= _LEAST_EXTRA_FORWARD and shares[worst] > 2 * others:
+        frames = model_call(forward[worst]).frames
+        what = f"the other ranks wait: its forward pass takes {shares[worst]:.0%} of the time, theirs {others:.0%}"
+        fix = "give each rank as much work, and as many cores"
+        yield Fix("straggler", what, fix, frames, worst.rank, extra, extra * worst.breakdown.seconds)

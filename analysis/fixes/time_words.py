@@ -1,0 +1,191 @@
+"""What to say of each cause of lost time, and what to do about it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from ...model.incidents import Frame, last_user_frame
+from ...model.run import Run
+from ...model.time_samples import SampledStack, WorkersLook
+from ..time.activities import SYNC_CALL
+from ..time.breakdown import seconds_each
+from ..time.causes import Cause, Kind
+from ..time.processes import RankTime
+from ..units import counted, short_duration
+
+Framework = Literal["Trainer", "Lightning"]
+
+_FIXES: dict[Kind, str] = {
+    "batches": "make batches ahead of time, in a DataLoader's workers or another process",
+    "checkpoint": "save less often, or with torch.distributed.checkpoint.async_save",
+    "logging": "log less often",
+    "gc": "call gc.freeze() once the model and the data are built",
+    "empty_cache": "remove the call: torch reuses the memory that it has cached",
+    "sync": "keep the values on the GPU, or read them all at once and only when they are printed",
+    "copy": "keep it on the GPU, or pin it (pin_memory=True) and copy with non_blocking=True",
+    "wait": "wait less often, or in another thread",
+    "python": "do it less often, in a few tensor operations, or in another process",
+    "launches": 'use torch.compile(mode="reduce-overhead") or a CUDA graph, or a larger batch',
+}
+# Where the line is the framework's own.
+_SETTINGS: dict[tuple[Framework, Kind], str] = {
+    ("Trainer", "checkpoint"): "raise save_steps in TrainingArguments, or set save_only_model=True",
+    ("Trainer", "logging"): "raise logging_steps in TrainingArguments",
+    ("Trainer", "empty_cache"): "leave torch_empty_cache_steps unset in TrainingArguments",
+    ("Trainer", "sync"): "set logging_nan_inf_filter=False in TrainingArguments, and raise logging_steps",
+    ("Trainer", "copy"): 'set accelerator_config={"non_blocking": True} and dataloader_pin_memory=True',
+    ("Trainer", "launches"): 'set torch_compile_mode="reduce-overhead", or raise per_device_train_batch_size',
+    ("Lightning", "checkpoint"): "raise every_n_train_steps or every_n_epochs of ModelCheckpoint",
+    ("Lightning", "logging"): "raise the Trainer's log_every_n_steps, and the progress bar's refresh_rate",
+    ("Lightning", "sync"): "raise the Trainer's log_every_n_steps, and the progress bar's refresh_rate",
+    ("Lightning", "copy"): "pass pin_memory=True to the DataLoader",
+}
+_BUSY_CORES = 0.7
+
+
+class Words(NamedTuple):
+    what: str
+    fix: str
+    frames: tuple[Frame, ...]
+
+
+def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
+    """None where the line is a framework's, and no argument governs it."""
+    frames = cause.stack.frames
+    if cause.kind == "loader":
+        return _loader(run, rank, cause)
+    fix = _fix(cause)
+    if fix is None:
+        return None
+    what = _fact(cause, rank)
+    if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):
+        what, frames = f"{what}: a thread is busy in {_function(busy.frames)}", frames + busy.frames
+    return Words(what, fix, frames if cause.kind != "gc" or _is_explicit(cause) else ())
+
+
+def _fix(cause: Cause) -> str | None:
+    frames = cause.stack.frames
+    if cause.kind == "gc":
+        return "collect less often, or " + _FIXES["gc"] if _is_explicit(cause) else _FIXES["gc"]
+    if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
+        return "pass fused=True to the optimizer, which GradScaler then need not wait for"
+    line = cause.line
+    beneath = frames[frames.index(line) :] if line and cause.kind != "launches" else frames
+    framework = _framework(beneath)
+    if framework and (framework, cause.kind) in _SETTINGS:
+        return _SETTINGS[framework, cause.kind]
+    return None if framework and cause.kind != "launches" else _FIXES[cause.kind]
+
+
+def _is_explicit(cause: Cause) -> bool:
+    return bool(cause.stack.frames) and "collect(" in cause.stack.frames[-1].code
+
+
+def _framework(frames: Sequence[Frame]) -> Framework | None:
+    for frame in frames:
+        if frame.path.endswith("/transformers/trainer.py"):
+            return "Trainer"
+        if frame.path.endswith(("/lightning/pytorch/loops/fit_loop.py", "/pytorch_lightning/loops/fit_loop.py")):
+            return "Lightning"
+    return None
+
+
+def _fact(cause: Cause, rank: RankTime) -> str:
+    breakdown, own = rank.breakdown, cause.function and f"{cause.function}()"
+    stops = "stops the GPU for" if breakdown.gpu_idle is not None else "takes"
+    if cause.kind == "launches":
+        return "the GPU runs the model's kernels faster than Python launches them"
+    if cause.kind == "batches":
+        return f"{_waiter(rank)} waits {_how_long(cause, rank)} for {own or 'its batches'}"
+    if cause.kind == "sync":
+        call = _sync_call(cause)
+        if call in (".cpu()", ".numpy()"):
+            return f"the GPU waits {_how_long(cause, rank)} while {own or 'this line'} works on a .cpu() copy"
+        return f"{call} waits for the GPU, which then idles {_how_long(cause, rank)}"
+    is_torch_save = any(frame.path.endswith("/torch/serialization.py") for frame in cause.stack.frames)
+    subjects: dict[Kind, str] = {
+        "checkpoint": "torch.save" if is_torch_save and not _framework(cause.stack.frames) else "a checkpoint",
+        "logging": f"logging in {own}" if own else "logging",
+        "gc": "garbage collection",
+        "empty_cache": "empty_cache()",
+        "copy": "a copy from pageable memory",
+        "wait": f"waiting in {own or (cause.stack.callee or cause.stack.frames[-1].function) + '()'}",
+        "python": f"Python work in {own}" if own else "Python work",
+    }
+    return f"{subjects[cause.kind]} {stops} {_how_long(cause, rank)}"
+
+
+def _waiter(rank: RankTime) -> str:
+    return "the GPU" if rank.breakdown.gpu_idle is not None else "the loop"
+
+
+def _how_long(cause: Cause, rank: RankTime) -> str:
+    breakdown, period = rank.breakdown, cause.period
+    if not breakdown.steps:
+        return f"{min(0.99, cause.lost_s / breakdown.seconds):.0%} of the time"
+    if period and period > 1:
+        each_s = seconds_each(cause.time, period) * cause.lost_s / cause.time.seconds
+        return f"{short_duration(each_s)} every {period:,} steps"
+    return f"{short_duration(cause.lost_s / breakdown.steps)} a step"
+
+
+def _sync_call(cause: Cause) -> str:
+    by_time = sorted(cause.samples, key=lambda sample: -sample.time.seconds)
+    lines = (stack.frames[-1].code for stack in (cause.stack, *(sample.stack for sample in by_time)) if stack.frames)
+    call = next(filter(None, map(SYNC_CALL.search, lines)), None)
+    return f".{call[1] or 'cpu'}()" if call else "reading a tensor"
+
+
+def _loader(run: Run, rank: RankTime, cause: Cause) -> Words:
+    frames = cause.stack.frames
+    is_trainer = _framework(frames) == "Trainer"
+    prefix = "dataloader_" if is_trainer else ""
+    waits = f"{_waiter(rank)} waits {_how_long(cause, rank)} for the DataLoader"
+    in_loader = [frame for frame in frames if frame.path.endswith("/torch/utils/data/dataloader.py")]
+    functions = {frame.function for frame in in_loader}
+    if not in_loader:
+        return Words(f"{_waiter(rank)} waits {_how_long(cause, rank)} for its batches", _FIXES["batches"], frames)
+    if functions & {"_get_iterator", "_shutdown_workers"}:
+        return Words(f"{waits} to restart its workers", f"set {prefix}persistent_workers=True", frames)
+    if not functions & {"_get_data", "_try_get_data"}:
+        function = _function(frames[frames.index(in_loader[0]) :])
+        fix = f"set {prefix}num_workers to load in other processes, or do less in {function}"
+        return Words(f"{waits}, which has no workers", fix, frames)
+    looks = _workers_looks(run, rank, in_threads=False)
+    busy = _busiest(looks)
+    if busy is None:
+        return Words(f"{waits}'s workers", f"raise {prefix}num_workers, or do less for each sample", frames)
+    workers, function = looks[-1].workers or 1, _function(busy.frames)
+    cores = run.job.cores_allowed if run.job else None
+    if cores and workers >= cores:
+        fix = f"do less in {function}, or do it once beforehand: the job has only {counted(round(cores), 'core')}"
+    else:
+        fix = f"raise {prefix}num_workers, or do less in {function}"
+    if looks[-1].cores < _BUSY_CORES and not (cores and looks[-1].cores * workers > _BUSY_CORES * cores - 1 > 0):
+        fix = f"raise {prefix}num_workers, as they mostly wait, or speed up {function}"
+    what = f"{waits}: its {counted(workers, 'worker')} {'is' if workers == 1 else 'are'} in {function}"
+    return Words(what, fix, frames + busy.frames)
+
+
+def _workers_looks(run: Run, rank: RankTime, *, in_threads: bool) -> list[WorkersLook]:
+    """A worker has its parent's rank."""
+    looks = run.requests.answers(WorkersLook)
+    if in_threads:
+        return [look for look in looks if look.process == rank.process]
+    return [look for look in looks if look.workers and look.rank == rank.rank]
+
+
+def _busiest(looks: Sequence[WorkersLook]) -> SampledStack | None:
+    """The commonest stack of the commonest line, of those that make a batch."""
+    by_line: dict[Frame, list[tuple[float, SampledStack]]] = {}
+    for look in looks[-16:]:
+        for stack, share in look.shares.items():
+            if not look.workers or any(frame.function == "fetch" for frame in stack.frames):
+                by_line.setdefault(last_user_frame(stack.frames) or stack.frames[-1], []).append((share, stack))
+    commonest = max(by_line.values(), key=lambda found: sum(share for share, _ in found), default=None)
+    return max(commonest, key=lambda found: found[0])[1] if commonest else None
+
+
+def _function(frames: Sequence[Frame]) -> str:
+    """The innermost that has a name: the user's own if there is one."""
+    named = [frame for frame in frames if not frame.function.startswith("<")]
+    return f"{(last_user_frame(named) or (named or frames)[-1]).function}()"

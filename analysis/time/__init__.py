@@ -1,0 +1,1 @@
+"""Where the time of a launched job goes, and what causes the part that is lost."""

@@ -1,0 +1,219 @@
+"""One process's samples, each with its activity and the part of its time in which the model stood still."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from itertools import pairwise
+from math import gcd
+from statistics import median_low
+from typing import NamedTuple
+
+from ...model.incidents import Frame
+from ...model.time_samples import SampledSpan, SampledStack, StackTime
+from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_tensor_work, waits_for_gpu
+
+SAMPLE_S = 0.05  # the probe's mean interval
+
+_PLAINLY_OUTSIDE: tuple[Activity, ...] = ("loader", "checkpoint", "logging", "gc", "wait", "compiling", "imports")
+_VALIDATION = re.compile(
+    r":_?(?:run_|do_)?(?:eval|valid|val_|test|predict|estimate_loss)\w*$|lightning.*/loops/evaluation_loop\.py:"
+)
+_LEAST_QUERIED_S = 1.0
+_LOAD_MARGIN = 0.05  # NVML's load is coarse
+_MOST_DISAGREEMENT = 0.25
+
+
+class Sample(NamedTuple):
+    """All the samples of one stack."""
+
+    stack: SampledStack
+    time: StackTime
+    activity: Activity
+    python_s: float = 0  # spent in Python itself, or in a library that is not torch's
+    lost_s: float = 0  # on a GPU, the card idled; on a CPU, it was plainly not the model's work
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Breakdown:
+    samples: list[Sample]
+    seconds: float
+    steps: int  # 0 without steady steps
+    on_gpu: bool
+    gpu_idle: float | None  # the share of the time, where NVML gave the card's load
+    has_queue: bool  # the queue was queried, and agrees with that load
+
+    @property
+    def step_s(self) -> float | None:
+        return self.seconds / self.steps if self.steps else None
+
+    def seconds_by_activity(self) -> dict[Activity, float]:
+        return _by_activity((sample.activity, sample.time.seconds) for sample in self.samples)
+
+    def lost_by_activity(self) -> dict[Activity, float]:
+        return _by_activity((sample.activity, sample.lost_s) for sample in self.samples)
+
+
+def _by_activity(amounts: Iterable[tuple[Activity, float]]) -> dict[Activity, float]:
+    totals: defaultdict[Activity, float] = defaultdict(float)
+    for activity, seconds in amounts:
+        totals[activity] += seconds
+    return {activity: seconds for activity, seconds in sorted(totals.items(), key=lambda item: -item[1]) if seconds}
+
+
+def total_time(samples: Iterable[Sample]) -> StackTime:
+    return reduce(StackTime.plus, (sample.time for sample in samples), StackTime())
+
+
+@lru_cache(maxsize=512)
+def working_part(span: SampledSpan) -> SampledSpan | None:
+    """A job with no steps, without what came before its first batch or after its last. None if it had neither."""
+    work = [
+        time.ticks
+        for stack, time in span.stacks.items()
+        if time.ticks and activity_of(stack, on_gpu=span.on_gpu) in (*MODEL_WORK, "loader")
+    ]
+    if span.steps or not work:
+        return span if span.steps else None
+    first, last = min(ticks[0] for ticks in work), max(ticks[-1] for ticks in work)
+    if span.steps == 0 or last - first < 2:
+        return span
+    stacks = {stack: time for stack, time in span.stacks.items() if time.ticks[-1] > first and time.ticks[0] < last}
+    return SampledSpan(span.since + first, min(span.until, span.since + last + 1), None, span.on_gpu, stacks)
+
+
+@lru_cache(maxsize=512)
+def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
+    samples = [Sample(stack, time, activity_of(stack, on_gpu=span.on_gpu)) for stack, time in span.stacks.items()]
+    samples, seconds, steps = _with_python(samples), span.seconds, span.steps or 0
+    if steps:
+        samples = _with_validation(samples, seconds / steps)
+    lost = [_plainly_lost_s(sample, span.on_gpu) for sample in samples]
+    if not span.on_gpu or card_idle is None:
+        return Breakdown(_with_lost(samples, lost), seconds, steps, span.on_gpu, None, has_queue=False)
+    # A job that works on another stream leaves the default one empty, so the card's load has the last word.
+    idle = _idle_by_queue(samples, lost)
+    if idle and sum(idle) <= (card_idle + _MOST_DISAGREEMENT) * seconds:
+        idle = _scaled_down(idle, (card_idle + _LOAD_MARGIN) * seconds)
+        return Breakdown(_with_lost(samples, idle), seconds, steps, True, sum(idle) / seconds, has_queue=True)
+    lost = _scaled_down(lost, card_idle * seconds)
+    model_s = sum(sample.time.seconds for sample in samples if sample.activity in MODEL_WORK)
+    idle_in_model_s = card_idle * seconds - (seconds - model_s)  # at the least
+    for index, sample in enumerate(samples):
+        if sample.activity in MODEL_WORK and idle_in_model_s > 0:
+            lost[index] = idle_in_model_s * sample.time.seconds / model_s
+    return Breakdown(_with_lost(samples, lost), seconds, steps, True, card_idle, has_queue=False)
+
+
+def _with_lost(samples: list[Sample], lost: list[float]) -> list[Sample]:
+    return [sample._replace(lost_s=seconds) for sample, seconds in zip(samples, lost, strict=True)]
+
+
+def _scaled_down(amounts: list[float], most: float) -> list[float]:
+    total = sum(amounts)
+    return [amount * most / total for amount in amounts] if total > most else amounts
+
+
+def _with_python(samples: list[Sample]) -> list[Sample]:
+    """A busy machine also delays samples. Those taken inside torch's own work show how often."""
+    in_torch = total_time(each for each in samples if each.activity in MODEL_WORK and _ends_in_library(each))
+    by_chance = in_torch.in_python_s / (in_torch.seconds + SAMPLE_S)
+    found: list[Sample] = []
+    for stack, time, activity, *_ in samples:
+        python_s = max(0, time.in_python_s - by_chance * time.seconds) / (1 - by_chance) if by_chance < 0.5 else 0
+        is_mostly_python = python_s >= max(3 * SAMPLE_S, 0.75 * time.seconds)
+        if is_mostly_python and activity in (*MODEL_WORK, "sync") and not stack.frames[-1].in_library:
+            activity = "code"
+        found.append(Sample(stack, time, activity, time.seconds if is_no_tensor_work(stack) else python_s))
+    return found
+
+
+def _ends_in_library(sample: Sample) -> bool:
+    return sample.stack.frames[-1].in_library
+
+
+def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
+    """Known by a function's name, or as a call of the model that only some steps make."""
+    forward = [sample for sample in samples if sample.activity == "forward"]
+    training = functions_in(sample for sample in samples if sample.activity in ("backward", "optimizer"))
+    named = {each for each in functions_in(forward) - training if _VALIDATION.search(":".join(each))}
+    by_call: defaultdict[Frame | None, list[Sample]] = defaultdict(list)
+    for sample in forward:
+        by_call[last_frame_within(sample.stack.frames, training)].append(sample)
+    steps: set[int] = set()
+    for time in map(total_time, by_call.values()):
+        if len(by_call) > 1 and time.seconds > 4 * SAMPLE_S and _is_occasional(time, step_s):
+            steps.update(time.ticks)
+
+    def validates(sample: Sample) -> bool:
+        if sample.activity in ("checkpoint", "compiling"):
+            return False
+        if steps and sample.activity not in ("backward", "optimizer") and steps.issuperset(sample.time.ticks[-3:]):
+            return True
+        return any(function_of(frame) in named for frame in sample.stack.frames)
+
+    return [sample._replace(activity="validation") if validates(sample) else sample for sample in samples]
+
+
+def _is_occasional(time: StackTime, step_s: float) -> bool:
+    return period_of(time) not in (None, 1) or (len(time.ticks) == 1 and time.seconds > 3 * step_s)
+
+
+def period_of(time: StackTime) -> int | None:
+    """How many steps lie between its occurrences, if that shows."""
+    gaps = [later - earlier for earlier, later in pairwise(time.ticks)]
+    if len(gaps) >= 7 and gcd(*gaps) > 1:
+        return gcd(*gaps)
+    gaps = gaps[1:] if len(gaps) > 2 else gaps  # the ticks after the first may have been dropped
+    if not gaps:
+        return None
+    period = median_low(gaps)
+    is_regular = all(abs(gap - period) <= period / 4 for gap in gaps)
+    is_never_missed = seconds_each(time, period) >= 2 * SAMPLE_S
+    return period if is_regular and is_never_missed else None
+
+
+def seconds_each(time: StackTime, period: int) -> float:
+    return time.seconds / (round((time.ticks[-1] - time.ticks[0]) / period) + 1)
+
+
+def functions_in(samples: Iterable[Sample]) -> set[tuple[str, str]]:
+    return {function_of(frame) for sample in samples for frame in sample.stack.frames}
+
+
+def last_frame_within(frames: Sequence[Frame], functions: set[tuple[str, str]]) -> Frame | None:
+    """The line at which a stack leaves these functions."""
+    last = None
+    for frame in frames:
+        if function_of(frame) not in functions:
+            break
+        last = frame
+    return last
+
+
+def _plainly_lost_s(sample: Sample, on_gpu: bool) -> float:
+    """Without the queue, a call of torch's may be the model's work, or a wait for the GPU."""
+    if sample.activity in _PLAINLY_OUTSIDE and not (on_gpu and waits_for_gpu(sample.stack)):
+        return sample.time.seconds
+    return sample.python_s if sample.activity == "code" else 0
+
+
+def _idle_by_queue(samples: list[Sample], plainly_lost: list[float]) -> list[float] | None:
+    """The queue is queried in bursts, and the samples taken between them are taken to be alike."""
+    queried: Counter[Activity] = Counter()
+    empty: Counter[Activity] = Counter()
+    for sample in samples:
+        queried[sample.activity] += round(1000 * sample.time.queried_s)
+        empty[sample.activity] += round(1000 * sample.time.empty_s)
+    if queried.total() < 1000 * _LEAST_QUERIED_S:
+        return None
+    idle: list[float] = []
+    for (_, time, activity, *_), plainly_lost_s in zip(samples, plainly_lost, strict=True):
+        if time.queried_s:
+            idle.append(time.seconds * time.empty_s / time.queried_s)
+        elif queried[activity]:
+            idle.append(time.seconds * empty[activity] / queried[activity])
+        else:
+            idle.append(plainly_lost_s)
+    return idle

@@ -1,0 +1,206 @@
+"""One process's lost time, gathered into causes that one change each would remove."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from ...model.incidents import Frame, last_user_frame
+from ...model.time_samples import SampledStack, StackTime
+from .activities import MODEL_WORK, SYNC_CALL, Activity, function_of
+from .breakdown import Breakdown, Sample, functions_in, last_frame_within, period_of, total_time
+
+Kind = Literal[
+    "loader",
+    "batches",  # from any other source
+    "checkpoint",
+    "logging",
+    "gc",
+    "empty_cache",
+    "sync",
+    "copy",
+    "wait",
+    "python",
+    "launches",
+]
+
+_BY_ACTIVITY: dict[Activity, Kind] = {
+    "loader": "loader",
+    "checkpoint": "checkpoint",
+    "logging": "logging",
+    "gc": "gc",
+    "empty_cache": "empty_cache",
+}
+_MAKES_BATCHES = re.compile(
+    r"_?(?:(?:get|next|make|sample|prepare|build|gen|generate)_\w*(?:batch|data|shard|sample|example|input)\w*"
+    r"|(?:load|read|fetch|collate|tokeni[sz]e|augment|preprocess|batches|stream)(?:_\w+)?|_(?:next|iter|getitem)__)$"
+)
+_TAKES_A_BATCH = re.compile(r"for .+ in |.*\bnext\(")
+_LOGS = re.compile(r"_?(?:log|report|plot)(?:_\w+)?$")
+_NEIGHBOURING_LINES = 2
+_SWITCH_INTERVAL_S = 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    kind: Kind
+    lost_s: float
+    stack: SampledStack  # the heaviest of its heaviest line
+    samples: list[Sample]
+    time: StackTime
+    function: str | None = None  # the user's own, which the training loop calls and which holds all of it
+
+    @property
+    def period(self) -> int | None:
+        return period_of(self.time)
+
+    @property
+    def line(self) -> Frame | None:
+        return last_user_frame(self.stack.frames)
+
+
+@lru_cache(maxsize=512)
+def causes_of(breakdown: Breakdown) -> list[Cause]:
+    """The largest first. What happened only once is no cause, since it would not be saved again."""
+    samples = breakdown.samples
+    causes = [
+        _cause(kind, found)
+        for activity, kind in _BY_ACTIVITY.items()
+        if (found := [sample for sample in samples if sample.activity == activity])
+    ]
+    model = [sample for sample in samples if sample.activity in MODEL_WORK]
+    loop = functions_in(model) | _shared_functions(samples)
+    others = [sample for sample in samples if sample.activity in ("sync", "copy", "wait", "code")]
+    causes += [_between_steps(group, loop, breakdown) for group in _by_call_from(loop, others)]
+    causes = _with_launches(causes, model, breakdown)
+    return sorted((cause for cause in causes if _recurs(cause, breakdown)), key=lambda cause: -cause.lost_s)
+
+
+def _cause(kind: Kind, samples: list[Sample], more_lost_s: float = 0, function: str | None = None) -> Cause:
+    def weight(sample: Sample) -> float:
+        return sample.lost_s + sample.time.seconds / 1000
+
+    by_line = _grouped(samples, lambda sample: last_user_frame(sample.stack.frames))
+    heaviest_line = max(by_line.values(), key=lambda group: sum(map(weight, group)))
+    stack = max(heaviest_line, key=weight).stack
+    return Cause(kind, _lost_s(samples) + more_lost_s, stack, samples, total_time(samples), function)
+
+
+def _lost_s(samples: Iterable[Sample]) -> float:
+    return sum(sample.lost_s for sample in samples)
+
+
+def _grouped(samples: list[Sample], key: Callable[[Sample], Frame | None]) -> dict[Frame | None, list[Sample]]:
+    groups: defaultdict[Frame | None, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        groups[key(sample)].append(sample)
+    return groups
+
+
+def _shared_functions(samples: list[Sample]) -> set[tuple[str, str]]:
+    """Those that every stack begins with. They hold the loop even if the model is too quick to be sampled."""
+    shared: set[tuple[str, str]] = set()
+    for frames in zip(*(sample.stack.frames for sample in samples if sample.stack.frames), strict=False):
+        if len(functions := set(map(function_of, frames))) > 1:
+            break
+        shared |= functions
+    return shared
+
+
+def _by_call_from(loop: set[tuple[str, str]], samples: list[Sample]) -> Iterator[list[Sample]]:
+    """A group for each line of the loop. Neighbouring lines of plain code that call nothing of the user's are one."""
+    groups = _grouped(samples, lambda sample: last_frame_within(sample.stack.frames, loop))
+    block: list[Sample] = []
+    previous: Frame | None = None
+    for line in sorted(filter(None, groups)):
+        group = groups[line]
+        if not all(each.activity == "code" and last_user_frame(each.stack.frames) == line for each in group):
+            yield group
+            continue
+        if previous and (previous.path != line.path or line.line - previous.line > _NEIGHBOURING_LINES):
+            yield block
+            block = []
+        block, previous = block + group, line
+    if block:
+        yield block
+
+
+def _between_steps(samples: list[Sample], loop: set[tuple[str, str]], breakdown: Breakdown) -> Cause:
+    stack = _cause("python", samples).stack
+    call = last_frame_within(stack.frames, loop)
+    inside = stack.frames[stack.frames.index(call) + 1 :] if call else stack.frames
+    own = [frame.function for frame in inside if not frame.in_library and not frame.function.startswith("<")]
+    lost_s = _lost_s(samples) or 1
+
+    def share_of(activity: Activity) -> float:
+        return _lost_s(sample for sample in samples if sample.activity == activity) / lost_s
+
+    time, function = total_time(samples), own[0] if own else None
+    is_python = sum(sample.python_s for sample in samples) > 0.5 * lost_s and time.in_python_s > 0.5 * lost_s
+    has_sync = any(sample.activity == "sync" and sample.stack.callee for sample in samples)
+    has_sync |= share_of("sync") > 0.25 or bool(stack.frames and SYNC_CALL.search(stack.frames[-1].code))
+    from_queue = any(frame.function == "get" and frame.path.endswith(("/queue.py", "/queues.py")) for frame in inside)
+    from_iterator = call is not None and function is not None and _TAKES_A_BATCH.match(call.code)
+    kind: Kind = "python"
+    if share_of("copy") > 0.5 or (not _lost_s(samples) and all(sample.activity == "copy" for sample in samples)):
+        kind = "copy"
+    elif (from_queue and breakdown.steps) or from_iterator or any(map(_MAKES_BATCHES.match, own)):
+        kind = "batches"
+    elif breakdown.has_queue and has_sync and not is_python and share_of("wait") < 0.5:
+        kind = "sync"
+    elif function and _LOGS.match(function):
+        kind = "logging"
+    elif share_of("wait") > 0.5:
+        kind = "wait"
+    return _cause(kind, samples, _unseen_python_s(time, breakdown) if is_python else 0, function)
+
+
+def _unseen_python_s(time: StackTime, breakdown: Breakdown) -> float:
+    """A sample waits 5 ms for the GIL, so one that is due in the last 5 ms of Python work lands on the next call."""
+    unseen_s = _SWITCH_INTERVAL_S * breakdown.steps / (period_of(time) or 1) - (time.seconds - time.in_python_s)
+    return 0 if breakdown.on_gpu else min(max(0, unseen_s), time.in_python_s)
+
+
+def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdown) -> list[Cause]:
+    """The GPU idles in the model's own lines when they cannot launch fast enough, or never get ahead.
+
+    They never get ahead if a line waits for the GPU at each step. The time that it waits would cover that idling.
+    """
+    idle_s = _lost_s(model)
+    if not idle_s:
+        return causes
+    blocking = [cause for cause in causes if cause.kind in ("sync", "copy") and breakdown.has_queue]
+    if longest := max(blocking, key=lambda cause: cause.time.seconds - cause.lost_s, default=None):
+        covered_s = min(idle_s, longest.time.seconds - longest.lost_s)
+        with_cover = _cause(longest.kind, longest.samples, covered_s, longest.function)
+        causes = [with_cover if cause is longest else cause for cause in causes]
+        idle_s -= covered_s
+    # An optimizer that launches too much is found by the kernel profile.
+    forward = [sample for sample in model if sample.activity == "forward"]
+    if not forward or _lost_s(sample for sample in model if sample.activity == "optimizer") > _lost_s(model) / 2:
+        return causes
+    loop = functions_in(sample for sample in model if sample.activity != "forward")
+    by_call = _grouped(forward, lambda sample: last_frame_within(sample.stack.frames, loop))
+    return [
+        *causes,
+        Cause("launches", idle_s, model_call(max(by_call.values(), key=_lost_s)), model, total_time(model)),
+    ]
+
+
+def model_call(forward: list[Sample]) -> SampledStack:
+    """The stack down to where it enters the model."""
+    frames = max(forward, key=lambda sample: sample.time.seconds).stack.frames
+    is_module_call = [frame.path.endswith("/torch/nn/modules/module.py") for frame in frames]
+    return SampledStack(frames[: is_module_call.index(True)] if any(is_module_call) else frames, "")
+
+
+def _recurs(cause: Cause, breakdown: Breakdown) -> bool:
+    if breakdown.steps:
+        return len(cause.time.ticks) >= 2
+    if cause.kind == "loader":
+        return True
+    # With no steps, waiting may be all that a server has to do, and the ticks are seconds.
+    ticks = cause.time.ticks
+    return cause.kind != "wait" and len(ticks) >= 3 and ticks[-1] - ticks[0] >= breakdown.seconds / 2

@@ -1,0 +1,116 @@
+"""The stacks that the sampler sees: taken cheaply, and each written out once, under a number."""
+
+from __future__ import annotations
+
+from .. import FILE_PREFIX
+from ..system import read, reraise_if_the_jobs, stat
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    Frame = tuple[str, int, str]  # path, line, function
+    Position = tuple[Any, ...]  # first line, last line, first column, last column; the columns may be None
+    # Its frames, outermost first. Then the position of the innermost one's expression, or a word such as "<gc>".
+    Stack = tuple[tuple[Frame, ...], Position | str]
+
+COMPILING, COLLECTING, IMPORTING = "<compile>", "<gc>", "<import>"
+
+_MOST_FRAMES = 150
+_MOST_SOURCE_BYTES = 1 << 20
+_WRAPPERS = ("observed", "counted", "exec_module")  # the probe's functions that only pass a call of the job's on
+
+_positions: dict[tuple[str, int, int], Position] = {}
+
+
+def stack_at(frame: Any) -> Stack | None:
+    """None while the thread works for the probe. Nothing here releases the GIL, or keeps a frame or its code."""
+    frames: list[Frame] = []
+    innermost: Position | str = _position(frame.f_code, frame.f_lasti, frame.f_lineno or 0)
+    while frame:
+        code = frame.f_code
+        path = code.co_filename
+        if not path.startswith("<"):
+            frames.append((path, frame.f_lineno or 0, code.co_name))
+            if code.co_name == "_bootstrap" and path.endswith("/multiprocessing/process.py"):
+                break  # in a forked child, what lies beyond is where its parent stood
+        elif path.startswith("<frozen importlib"):
+            frames.clear()
+            innermost = IMPORTING
+        elif not path.startswith(FILE_PREFIX):
+            frames.append((path, frame.f_lineno or 0, code.co_name))
+        elif code.co_name not in _WRAPPERS:
+            return None
+        elif not frames and innermost != IMPORTING:
+            innermost = ""
+        frame = frame.f_back
+    frames.reverse()
+    return (tuple(frames), innermost) if len(frames) <= _MOST_FRAMES else (tuple(frames[:_MOST_FRAMES]), "")
+
+
+def _position(code: CodeType, offset: int, line: int) -> Position:
+    key = code.co_filename, line, offset
+    if key not in _positions:
+        exact: Any = getattr(code, "co_positions", None)  # from Python 3.11
+        position = list(exact())[offset // 2] if exact and offset >= 0 else None
+        _positions[key] = position if position and position[0] else (line, line, None, None)
+    return _positions[key]
+
+
+class StackTable:
+    def __init__(self) -> None:
+        self._frames: dict[Frame, int] = {}
+        self._stacks: dict[Stack, int] = {}
+        self._new_frames: list[tuple[str, int, str, str]] = []
+        self._new_stacks: list[tuple[list[int], str]] = []
+        self._sources: dict[str, list[bytes]] = {}
+
+    def number(self, stack: Stack) -> int:
+        if stack not in self._stacks:
+            frames, innermost = stack
+            callee = innermost if isinstance(innermost, str) else _callee(self._text(frames[-1][0], *innermost))
+            self._new_stacks.append(([self._frame_number(frame) for frame in frames], callee))
+            self._stacks[stack] = len(self._stacks)
+        return self._stacks[stack]
+
+    def take_new(self) -> dict[str, Any]:
+        """A record's fields for what has been numbered since the last call."""
+        known = len(self._frames) - len(self._new_frames), len(self._stacks) - len(self._new_stacks)
+        new = {"known": known, "frames": self._new_frames, "stacks": self._new_stacks}
+        self._new_frames, self._new_stacks, self._sources = [], [], {}
+        return new
+
+    def _frame_number(self, frame: Frame) -> int:
+        if frame not in self._frames:
+            path, line, _ = frame
+            self._new_frames.append((*frame, self._text(path, line, line, None, None)[:200]))
+            self._frames[frame] = len(self._frames)
+        return self._frames[frame]
+
+    def _text(self, path: str, first_line: int, last_line: int, start: int | None, end: int | None) -> str:
+        if path not in self._sources:
+            try:
+                self._sources[path] = read(path).splitlines() if 0 < stat(path).st_size <= _MOST_SOURCE_BYTES else []
+            except (OSError, ValueError):
+                reraise_if_the_jobs()
+                self._sources[path] = []
+        lines = self._sources[path][first_line - 1 : last_line]
+        if lines:
+            lines[-1] = lines[-1][:end]
+            lines[0] = lines[0][start:]
+        return b"".join(line.strip() for line in lines).decode(errors="replace")
+
+
+def _callee(expression: str) -> str:
+    """What an expression calls last: "time.sleep", or ".item" for `x.sum().item()`. Empty if it is no call."""
+    if not expression.endswith(")"):
+        return ""
+    depth, end = 1, len(expression) - 1
+    while depth and end:
+        end -= 1
+        depth += {")": 1, "(": -1}.get(expression[end], 0)
+    start = end
+    while start and (expression[start - 1].isalnum() or expression[start - 1] in "._"):
+        start -= 1
+    return expression[start:end][-60:]
