@@ -23,7 +23,7 @@ class _StackTable:
         for path, line, function, code in record["frames"]:
             self._frames.append(Frame(printable(path), int(line), printable(function), printable(code)))
         for frames, callee in record["stacks"]:
-            self.stacks.append(SampledStack(tuple(self._frames[number] for number in frames), printable(callee)))
+            self.stacks.append(SampledStack(tuple(self._frames[int(number)] for number in frames), printable(callee)))
 
 
 class TimeSamplesReader(Reader):
@@ -39,7 +39,7 @@ class TimeSamplesReader(Reader):
         table = self._tables[process]
         table.extend(record)
         stacks = {
-            table.stacks[number]: StackTime(*(int(ms) / 1000 for ms in figures), ticks=tuple(map(int, ticks)))
+            table.stacks[int(number)]: StackTime(*(int(ms) / 1000 for ms in figures), ticks=tuple(map(int, ticks)))
             for number, *figures, ticks in record["totals"]
         }
         since, until = float(record["since"]), float(record["time"])
@@ -64,7 +64,7 @@ class TimeSamplesReader(Reader):
             float(record["time"]),
             whole(record["workers"]),
             float(record["cores"]),
-            {table.stacks[number]: float(share) for number, share in record["shares"]},
+            {table.stacks[int(number)]: float(share) for number, share in record["shares"]},
         )
         self.recording.add_answer(look)
 

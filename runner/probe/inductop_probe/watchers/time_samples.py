@@ -82,7 +82,8 @@ class _Sampler:
         self._full_collections = _full_collections()
         self._is_steady = False
         self._began = self._window_began = monotonic()
-        self._step = self._first_step = 0  # steps ended by now, and by the window's start
+        self._step = 0  # how many steps have ended
+        self._first_step: int = 0  # and how many had when the window began
         self._whole_steps: dict[Stack, _Total] = {}
         self._this_step: dict[Stack, _Total] = {}
         self._answering: list[tuple[Request, Any]] = []
