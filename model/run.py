@@ -17,6 +17,7 @@ from .resources import ResourceError
 from .step_counts import CountedSteps
 from .steps import StepLog
 from .suites import Suite, TestResult
+from .time_samples import SampledProcess
 
 # Events kept of each kind. A gigabyte of dense compiler output stays below it.
 MAX_EVENTS = 250_000
@@ -53,6 +54,7 @@ class Run:
     counted_steps: dict[ProcessId, CountedSteps] = field(default_factory=dict[ProcessId, CountedSteps])
     setups: dict[ProcessId, Setup] = field(default_factory=dict[ProcessId, Setup])
     keeps_every_step: bool = False  # for an export: step lines are not thinned
+    sampled: dict[ProcessId, SampledProcess] = field(default_factory=dict[ProcessId, SampledProcess])
     job: Job | None = None
     requests: Requests = field(default_factory=Requests)  # what the job was asked, and what it answered
 

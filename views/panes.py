@@ -8,6 +8,7 @@ from ..model.holders import Census
 from ..model.kernels import Profile
 from ..model.run import Run
 from ..model.stacks import ProcessStacks
+from ..model.time_samples import CloseLook
 from .as_data.compiles import health_data
 from .as_data.events import Json
 from .as_data.fixes import fixes_data
@@ -18,6 +19,7 @@ from .as_data.ranks import ranks_data
 from .as_data.stacks import stacks_data
 from .as_data.steps import steps_data
 from .as_data.tests import tests_data
+from .as_data.time import close_look_data, time_data
 from .as_data.tuning import autotune_data, resources_data
 from .asking import PATIENCE_S
 from .autotune import autotune_pane
@@ -33,6 +35,7 @@ from .sheet.cells import View, ViewOptions
 from .stacks import stacks_pane
 from .steps.pane import steps_pane
 from .tests import tests_pane
+from .time import lines_sheet, time_pane
 
 Data = Callable[[Run, ViewOptions], Json]
 
@@ -95,7 +98,7 @@ PANES = (
         minor=True,
     ),
     Pane("6", "ranks", "Ranks", ranks_pane, ranks_data, report_rows=6, least_width=55, optional=True, minor=True),
-    Pane("8", "kernels", "Kernels", kernels_pane, kernels_data, report_rows=8, least_width=70, optional=True),
+    Pane("8", "time", "Time", time_pane, time_data, report_rows=8, least_width=70, optional=True),
     Pane(
         "m",
         "holders",
@@ -120,5 +123,6 @@ QUESTIONS = (
         patience_s=TIME_TO_ANSWER_S,
     ),
     Question(Census.subject, "m", "who holds the memory, and which holder grows", holders_pane, holders_data),
-    Question(Profile.subject, "p", "which kernels take the time", kernels_pane, kernels_data, pane="kernels"),
+    Question(Profile.subject, "p", "which kernels take the time", kernels_pane, kernels_data, pane="time"),
+    Question(CloseLook.subject, "t", "which lines take the time, and the fixes", lines_sheet, close_look_data),
 )

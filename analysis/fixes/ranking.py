@@ -7,12 +7,14 @@ from .fix import Fix
 from .no_gpu import no_gpu_fixes
 from .kernels import kernel_fixes
 from .recompiles import recompile_fixes
+from .time import time_fixes
 from .tuning import tuning_fixes
 
 FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
     no_gpu_fixes,
     kernel_fixes,
     recompile_fixes,
+    time_fixes,
     tuning_fixes,
 ]
 

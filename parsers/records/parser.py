@@ -18,6 +18,7 @@ from .stacks import StacksReader
 from .step_counts import StepCountsReader
 from .tables import TablesReader
 from .tests import TestsReader
+from .time_samples import TimeSamplesReader
 from .versions import VersionsReader
 from .vitals import VitalsReader
 
@@ -34,6 +35,7 @@ READERS: list[type[Reader]] = [
     StepCountsReader,
     TablesReader,
     TestsReader,
+    TimeSamplesReader,
     VersionsReader,
     VitalsReader,
 ]

@@ -10,6 +10,7 @@ WATCHERS: dict[str, dict[str, str]] = {
         "holders at an OOM": "holders.watch",
         "kernel profiles": "kernels.watch",
         "the training's setup": "training_setup.watch",
+        "time by line": "time_samples.watch",
     },
     "torch._dynamo.callback": {"compiles under way": "compiles.watch_compiling"},
     "torch._dynamo.convert_frame": {"failed guards": "compile_causes.watch_guards"},
@@ -37,4 +38,6 @@ ANSWERS: dict[str, str] = {
     "stacks": "stacks.answer",
     "memory": "holders.answer",
     "kernels": "kernels.answer",
+    "time": "time_samples.answer",
+    "workers": "time_workers.answer",
 }
