@@ -1,11 +1,16 @@
-"""Did the change make it faster? The most direct evidence decides."""
+"""Did the change make it faster, and can the two runs tell? The most direct evidence decides."""
 
 from typing import Literal, NamedTuple
 
-from ..units import counted
+from ...model.run import Run
+from ..steps.clocks import furthest_counted
+from ..steps.trainings import training_of
+from ..tuning.payoff import is_warm
+from ..units import counted, joined
 from .change import Change, moved_by
 from .compiles import RECOMPILE_LIMIT
 from .kernels import MEDIAN_KERNEL, Kernels
+from .losses import LOSS
 from .steps import STEP_TIME
 
 Speed = Literal["faster", "slower", "mixed", "same", "unknown"]
@@ -16,7 +21,32 @@ class Answer(NamedTuple):
     text: str
 
 
+def why_incomplete(a: Run, b: Run, kernels: Kernels, *, same_tests: bool) -> str | None:
+    """B did not do what A did, so nothing can have got worse in it."""
+    if not same_tests:
+        return "B ran none of A's tests"
+    if kernels.only_before and not kernels.compared:
+        if is_warm(b) and not (b.job and b.job.cold):
+            return "B timed none of A's kernels: its cache was warm, and inductop run --cold tunes again"
+        return "B timed none of A's kernels"
+    return "A has steps, and B has none" if _has_steps(a) and not _has_steps(b) else None
+
+
+def _has_steps(run: Run) -> bool:
+    return bool(training_of(run) or furthest_counted(run))
+
+
 def answer(changes: list[Change], kernels: Kernels) -> Answer:
+    """A wrong result comes first, since speed means nothing beside it."""
+    found = _speed(changes, kernels)
+    loss = next((change for change in changes if change.effect == "worse" and change.name.startswith(LOSS)), None)
+    if loss is None:
+        return found
+    text = joined(f"B's loss is far worse: {loss.after}, against {loss.before}", loss.why)
+    return Answer(found.speed, text if found.speed == "unknown" else f"{text}. {found.text}")
+
+
+def _speed(changes: list[Change], kernels: Kernels) -> Answer:
     step = next((change for change in changes if change.name == STEP_TIME and change.subject == "step"), None)
     if step and step.effect != "inconclusive":
         return _from_step_time(step)

@@ -1,5 +1,6 @@
 """One difference between two runs."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from ...model.place import Place
@@ -7,8 +8,28 @@ from ...model.place import Place
 # Only "worse" fails a diff. "inconclusive" moved, but noise could explain it; "changed" is neither good nor bad.
 Effect = Literal["worse", "better", "changed", "inconclusive", "same"]
 Subject = Literal[
-    "status", "test", "cause", "resource", "memory", "step", "compile", "setting", "tuning time", "profile", "kernel"
+    "status",
+    "test",
+    "cause",
+    "resource",
+    "memory",
+    "step",
+    "compile",
+    "setting",
+    "tuning time",
+    "profile",
+    "kernel",
+    "result",
 ]
+
+
+class Curves(NamedTuple):
+    """A figure by step, in A and in B."""
+
+    before: Sequence[tuple[float, float]]
+    after: Sequence[tuple[float, float]]
+    noun: str  # "step" or "epoch"
+    parted: float | None  # from this step on, they stay apart
 
 
 class Change(NamedTuple):
@@ -20,6 +41,7 @@ class Change(NamedTuple):
     why: str = ""
     ratio: float | None = None  # B over A
     place: Place | None = None  # in B
+    curves: Curves | None = None
 
 
 def moved_by(ratio: float) -> str:

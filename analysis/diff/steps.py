@@ -1,14 +1,13 @@
-"""The training in the two runs: its steady step time, its loss at the same step, and how far it got."""
+"""The training in the two runs: its true step time, its loss, and how far it got."""
 
 from collections.abc import Iterator
 
 from ...model.run import Run
 from ..steps.pace import READINGS_FOR_A_SPREAD, StepTime, speed_of, steady_step_time
-from ..steps.training import Training
 from ..steps.trainings import training_of
 from ..steps.troubles import slowdown
-from ..units import number
 from .change import Change, Effect
+from .losses import loss_changes
 
 STEP_TIME = "step time"
 
@@ -25,28 +24,15 @@ def step_changes(a: Run, b: Run) -> Iterator[Change]:
         yield _step_time_change(before, after)
     if not (old and new):
         return
-    yield from _loss_change(old, new)
+    yield from loss_changes(old, new)
     reached_before, reached_after = old.points[-1].x, new.points[-1].x
     if reached_after < reached_before:
         yield Change("step", "changed", f"last {new.noun}", f"{reached_before:,.0f}", f"{reached_after:,.0f}")
-    # The steady time is that of the typical step, so it does not show a slowdown near the end.
+    # The step time is that of the later half, so it may not show a slowdown near the end.
     slower = slowdown(b, new, speed_of(b, new))
     if slower and not slowdown(a, old, speed_of(a, old)):
         since = f"{slower.after / slower.before:.1f}× since {new.noun} {slower.step:,.0f}"
         yield Change("step", "changed", "slowdown", "not seen", since, place=slower.place)
-
-
-def _loss_change(before: Training, after: Training) -> Iterator[Change]:
-    old, new = _losses(before), _losses(after)
-    if steps := old.keys() & new.keys():
-        step = max(steps)
-        was, now = number(old[step]), number(new[step])
-        yield Change("step", "same" if was == now else "changed", f"loss at {after.noun} {step:,.0f}", was, now)
-
-
-def _losses(training: Training) -> dict[float, float]:
-    """By step, counted through every epoch."""
-    return {each.x: each.value for each in training.series(training.loss)} if training.loss else {}
 
 
 def _step_time_change(before: StepTime, after: StepTime) -> Change:

@@ -33,6 +33,7 @@ class Streak(NamedTuple):
     readings: int
     figure: Figure  # as of the last
     value: float
+    last_good: Sample | None  # the reading before it
 
 
 class Divergence(NamedTuple):
@@ -117,10 +118,13 @@ def _streak_before(training: Training, start: int, end: float) -> Streak | None:
     if not training.tracks.not_finite:
         return None
     bad_steps: list[Sample] = []
+    last_good = None
     samples = takewhile(lambda sample: sample.offset >= start, _backwards(training, end))
     for _, at_step in groupby(samples, lambda sample: (training.point_of(sample).x, sample.epoch)):
-        bad = [sample for sample in at_step if not_finite(training, sample)]
+        printed = list(at_step)
+        bad = [sample for sample in printed if not_finite(training, sample)]
         if not bad:
+            last_good = printed[0]
             break
         bad_steps.append(bad[-1])
     if not bad_steps:
@@ -130,7 +134,7 @@ def _streak_before(training: Training, start: int, end: float) -> Streak | None:
         first = bad_steps[-2]
     found = not_finite(training, bad_steps[0])
     assert found is not None
-    return Streak(*training.position(first), first, len(bad_steps), *found)
+    return Streak(*training.position(first), first, len(bad_steps), *found, last_good)
 
 
 def _backwards(training: Training, end: float) -> Iterator[Sample]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
@@ -14,6 +14,8 @@ from typing import NamedTuple
 from ...model.place import Place
 from ...model.steps import Figure, Sample
 from .tracks import Group, Point, Track, Tracks, is_training_loss
+
+CHART_POINTS = 1536
 
 _AVERAGE = re.compile(r"avg|average|mean|running|smooth|ema|epoch", re.IGNORECASE)
 _MOST_FIGURES = 200
@@ -43,6 +45,7 @@ class Training:
         self.total = track.key.total or (track.epochs if track.key.counter == "epoch" else None)
         self.noun = "epoch" if track.counts_epochs else "step"
         self._own = [group for group in tracks.groups.values() if group.track == track.key]
+        self._charted: dict[tuple[Figure, int], list[Value]] = {}
         self._separate_losses = [tracks.groups[key] for key in track.separate_losses]
 
     def place(self, sample: Sample) -> Place:
@@ -83,6 +86,12 @@ class Training:
         kept = dict(islice(found.items(), _MOST_FIGURES))
         return kept | {self.loss: found[self.loss]} if self.loss else kept
 
+    @cached_property
+    def not_finite(self) -> list[Sample]:
+        """Those of an earlier stage, with another counter, are not this training's."""
+        samples = self.tracks.not_finite
+        return samples[bisect_left(samples, self.points[0].sample.offset, key=_BY_OFFSET) :]
+
     def _is_beside(self, group: Group) -> bool:
         """Whether the lines of another print statement belong to this training."""
         if group.samples[-1].offset < self.points[0].sample.offset or group.form.phase == "other":
@@ -98,6 +107,16 @@ class Training:
     def series(self, figure: Figure, most: int | None = None) -> list[Value]:
         """With `most`, about that many values: the lows, highs and lasts of equal stretches."""
         return list(self.values(figure, most))
+
+    def charted(self, figure: Figure, most: int) -> list[Value]:
+        """Hugging Face's Trainer prints a loss of 0 in place of NaN. Beside a lost gradient norm, it is charted so."""
+        if (figure, most) not in self._charted:
+            values = self.series(figure, most)
+            for index, each in enumerate(values if figure == self.loss and self.not_finite else ()):
+                if each.value == 0 and _has_lost_norm(each.sample):
+                    values[index] = each._replace(value=math.nan)
+            self._charted[figure, most] = values
+        return self._charted[figure, most]
 
     def values(self, figure: Figure, most: int | None = None) -> Iterator[Value]:
         """One value a step: the last printed, unless one was not finite."""
@@ -202,6 +221,11 @@ class Training:
         if self.total is None or self.step < self.total - (1 if from_zero else 0):
             return False
         return self.epochs_left == 0 if self.is_per_epoch else self.points[-1].restarts == 0
+
+
+def _has_lost_norm(sample: Sample) -> bool:
+    figures = enumerate(sample.form.figures)
+    return any(figure.kind == "gradient norm" and not math.isfinite(sample.value(index)) for index, figure in figures)
 
 
 def _all_validation(group: Group) -> bool:

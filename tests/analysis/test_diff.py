@@ -1,3 +1,4 @@
+import io
 import random
 
 import pytest
@@ -5,9 +6,11 @@ from log_kit import SAMPLES, config, failed_precompile, read, sample, table, tra
 from steps_kit import loop
 
 from inductop.analysis.diff import diff
+from inductop.cli.reports.as_text import write_sheet
 from inductop.model.job import Ending, Job, Mark
 from inductop.model.kernels import KernelTime, Profile
 from inductop.model.requests import ProcessId, Request
+from inductop.views.changes import changes_sheet
 
 SMALL, LARGE = config(32, 32, 32, 3), config(64, 64, 32, 3)
 
@@ -143,6 +146,57 @@ def test_the_step_time_is_judged_by_its_own_spread(seconds, jitter, effect, spee
 def test_the_loss_is_listed_at_the_same_step_and_fails_nothing():
     [change] = diff(training(0.1, 0), training(0.1, 0, loss=3.0)).changes
     assert change[:5] == ("step", "changed", "loss at step 200", "2.005", "3.005")
+
+
+def learning(final, since=0, steps=range(5, 205, 5), seed=0):
+    """From 6 down to 0.01, or to `final` after step `since`."""
+    chance = random.Random(seed)
+
+    def loss(n):
+        return (6 * 0.95**n + (final if n > since else 0.01)) * chance.uniform(0.98, 1.02)
+
+    return read(loop("step {n} loss {loss:.4f}", steps, loss))
+
+
+def test_a_gross_loss_is_worse_and_both_curves_show_where_it_began():
+    found = diff(learning(0.01), learning(1.3, since=100, seed=1))
+    assert found.worse
+    assert found.answer.text.endswith("the curves part at step 105")
+    write_sheet(changes_sheet(found, "a", "b"), stream := io.StringIO())
+    assert "⠶ B  ⠶ A  ▲ they part" in stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "steps", "worse"),
+    [
+        (0.01, 0.2, range(5, 205, 5), False),
+        (2, 3.5, range(5, 205, 5), False),
+        (-3, -1, range(5, 205, 5), False),
+        (1.3, 0.01, range(5, 205, 5), False),
+        (0.01, 0.01, range(5, 30, 5), False),
+        (0.01, 1.3, range(7, 400, 14), True),
+    ],
+    ids=["little of the fall", "under twice", "negative", "better", "stopped early", "printed at other steps"],
+)
+def test_only_a_gross_loss_over_the_steps_that_both_ran_is_worse(before, after, steps, worse):
+    assert diff(learning(before), learning(after, steps=steps, seed=1)).worse == worse
+
+
+def test_a_run_without_the_steps_or_the_kernels_is_incomplete_whatever_else_it_has():
+    assert diff(learning(0.01), read("loading data\n")).incomplete == "A has steps, and B has none"
+    a, b = (
+        read(table(("mm", 0.1), op=op) + loop("step {n} loss 2.0 step_time 0.1s"))
+        for op in ("mm(8x8, 8x8)", "mm(9x9, 9x9)")
+    )
+    assert diff(a, b).incomplete == "B timed none of A's kernels"
+
+
+def test_a_stall_every_fifth_step_is_slower():
+    a, b = (
+        read(loop("step {n}/1000 loss 2.0 time: {loss}ms", range(1, 1001), lambda n, slow=slow: 100 if n % 5 else slow))
+        for slow in (100, 1000)
+    )
+    assert diff(a, b).answer.text.startswith("B is 2.8× slower")
 
 
 def profiled(seconds, *kernels):

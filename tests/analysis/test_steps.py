@@ -10,7 +10,8 @@ from log_kit import read, traceback
 from steps_kit import bar, bars, clock, epochs, hugging_face, loop, report
 
 from inductop.analysis.steps.pace import steady_step_time
-from inductop.model.job import Job, Mark, Tick
+from inductop.analysis.steps.trainings import training_of
+from inductop.model.job import Ending, Job, Mark, Tick
 from inductop.model.place import Source
 from inductop.model.requests import ProcessId
 from inductop.model.run import Run
@@ -87,6 +88,37 @@ def test_a_lost_gradient_norm_fails_although_the_loss_reads_zero():
     found = report(hugging_face("{{'loss': 0.0, 'grad_norm': nan, 'epoch': 0.{n}}}"))
     assert found["status"] == "failed"
     assert found["headline"].startswith("the gradient norm has been NaN since step 10")
+
+
+def test_the_alarm_names_the_last_good_step_and_the_rerun():
+    run = read(loop("step {n} loss {loss} grad_norm 1.0") + loop("step {n} loss 0 grad_norm nan", range(70, 120, 10)))
+    run.job = Job(["python", "my train.py"], "/job", 0, ending=Ending(9, 0))
+    found, training = report_object(run), training_of(run)
+    assert found["headline"].endswith("since step 70, log line 7; the last good step was 60")
+    assert found["advice"].startswith("resume from a checkpoint of step 60 or earlier; ")
+    assert found["advice"].endswith("inductop run --find-nan -- python 'my train.py'")
+    assert [value.step for value in training.charted(training.loss, 99) if value.value >= 0] == [10, 20, 30, 40, 50, 60]
+    assert report(diverging(10))["advice"].startswith("resume from a checkpoint earlier than step 9; ")
+
+
+@pytest.mark.parametrize("since", [1, 2])
+def test_there_is_nothing_to_resume_from_at_the_first_step(since):
+    assert report(diverging(since))["advice"] == "to find where it began, rerun: inductop run --find-nan -- CMD"
+
+
+@pytest.mark.parametrize("count", [300, 30_000])
+def test_only_a_loss_far_outside_the_noise_is_a_spike(count):
+    def spikes(loss):
+        return [
+            each["step"] for each in report(loop("step {n} loss {loss:.4f}", range(count), loss))["steps"]["spikes"]
+        ]
+
+    chance, at = random.Random(1), count * 2 // 3
+    assert spikes(lambda n: 2 + 8 * 0.9**n + chance.gauss(0, 0.05) + {at: 3, at + 1: 9, at + 2: 2}.get(n, 0)) == [
+        at + 1
+    ]
+    assert spikes(lambda n: 2 + 8 * 0.9**n + chance.gauss(0, 0.3)) == []
+    assert spikes(lambda n: 5 * 0.9**n + chance.lognormvariate(-6, 1)) == []
 
 
 def test_a_scalers_first_steps_only_warn():

@@ -23,4 +23,6 @@ def diff_data(diff: Diff) -> Json:
 
 
 def _change(change: Change) -> Json:
-    return {**change._asdict(), "place": change.place and place_data(change.place)}
+    fields = {name: value for name, value in change._asdict().items() if name != "curves"}
+    parted = change.curves.parted if change.curves else None
+    return {**fields, "parted_at": parted, "place": change.place and place_data(change.place)}

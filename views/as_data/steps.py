@@ -5,7 +5,8 @@ import math
 from ...analysis.steps.divergence import final_streak, not_finite
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
-from ...analysis.steps.training import Training
+from ...analysis.steps.spikes import loss_spikes
+from ...analysis.steps.training import Training, Value
 from ...model.run import Run
 from ...model.step_counts import CountedSteps
 from ...model.steps import Figure
@@ -13,7 +14,7 @@ from ..sheet.cells import ViewOptions
 from ..steps.alarms import alarms
 from .events import Json, place_data
 
-_MOST_NOT_FINITE = 100
+_MOST_LISTED = 100
 
 
 def steps_data(run: Run, options: ViewOptions) -> Json:
@@ -51,6 +52,7 @@ def _printed(run: Run, training: Training, progress: StepProgress) -> Json:
         "seconds_left": progress.seconds_left if is_whole_run else None,
         "not_finite_since": _count(streak.step) if streak else None,
         "not_finite": _not_finite(training),
+        "spikes": [_spike(training, each) for each in loss_spikes(training)[:_MOST_LISTED]],
         "figures": [_figure(training, figure) for figure in training.figures],
         "thinned": run.steps[training.source].sampled is not None,
         **place_data(training.place(track.latest)),
@@ -68,6 +70,7 @@ def _unprinted(progress: StepProgress) -> Json:
         **dict.fromkeys(unknown),
         **dict.fromkeys(("at_last_step", "thinned"), False),
         "not_finite": [],
+        "spikes": [],
         "figures": [],
     }
 
@@ -88,10 +91,14 @@ def _figure(training: Training, figure: Figure) -> Json:
     }
 
 
+def _spike(training: Training, spike: Value) -> Json:
+    return {"step": _count(spike.step), "loss": spike.value, **place_data(training.place(spike.sample))}
+
+
 def _not_finite(training: Training) -> list[Json]:
     found: dict[float, Json] = {}
-    for sample in training.tracks.not_finite:
-        if len(found) == _MOST_NOT_FINITE:
+    for sample in training.not_finite:
+        if len(found) == _MOST_LISTED:
             break
         if bad := not_finite(training, sample):
             x, step = training.position(sample)

@@ -1,6 +1,7 @@
 """What is wrong with a training, in words."""
 
 import math
+import shlex
 from typing import NamedTuple
 
 from ...analysis.steps.divergence import Divergence, not_finite
@@ -11,6 +12,7 @@ from ...analysis.steps.troubles import Slowdown
 from ...analysis.units import number, size
 from ...model.place import Place
 from ...model.run import Run
+from ...model.steps import Sample
 from ..compile_times import at_code
 from ..phrases import where
 from ..sheet.cells import ViewOptions
@@ -35,11 +37,10 @@ class Alarm(NamedTuple):
 
 def passing_nan(run: Run, training: Training) -> str | None:
     """The first loss that was not finite. An infinite gradient norm now and then is usual with a loss scaler."""
-    for sample in training.tracks.not_finite:
+    for sample in training.not_finite:
         found = not_finite(training, sample)
         if found and found[0] == training.loss:
-            at = at_step(training, training.position(sample)[1])
-            return f"the loss was {number(found[1])} at {at}, {where(run, training.place(sample))}"
+            return f"the loss was {number(found[1])} at {_when(training, sample)}, {where(run, training.place(sample))}"
     return None
 
 
@@ -67,16 +68,38 @@ def alarms(run: Run, options: ViewOptions) -> list[Alarm]:
 def _diverged(run: Run, found: Divergence) -> Alarm:
     training, streak = found.training, found.streak
     what = "the gradient norm" if streak.figure.kind == "gradient norm" else "the loss"
-    since = at_step(training, streak.step)
-    if training.steps_late(streak.first):
-        since = f"about {since}"
-    epoch = training.point_at(streak.first.offset).epoch
-    if epoch is not None and training.track.per_epoch:
-        since += f" of epoch {step_number(epoch)}"
     value = "NaN" if math.isnan(streak.value) else "infinite"
-    text = f"{what} has been {value} since {since}{_EXCUSES[found.excuse]}, {where(run, found.place)}"
-    advice = f"resume from before {since}; check the learning rate, dtype and data"
+    text = f"{what} has been {value} since {_when(training, streak.first)}{_EXCUSES[found.excuse]}"
+    text += f", {where(run, found.place)}"
+    if streak.last_good:
+        last_good = _when(training, streak.last_good).replace(f"{training.noun} ", "", 1)
+        text += f"; the last good {training.noun} was {last_good}"
+    advice = "; ".join(filter(None, (_resume_advice(found), _rerun_advice(run))))
     return Alarm("not finite", text, found.place, advice, found.fatal)
+
+
+def _when(training: Training, sample: Sample) -> str:
+    """As in `step 70 of epoch 2`."""
+    words = at_step(training, training.position(sample)[1])
+    epoch = training.point_at(sample.offset).epoch
+    if epoch is not None and training.track.per_epoch:
+        words += f" of epoch {step_number(epoch)}"
+    return f"about {words}" if training.steps_late(sample) else words
+
+
+def _rerun_advice(run: Run) -> str:
+    command = shlex.join(run.job.command) if run.job else "CMD"
+    return f"to find where it began, rerun: inductop run --find-nan -- {command}"
+
+
+def _resume_advice(found: Divergence) -> str | None:
+    """A step's loss is computed before its update, so only a finite gradient norm speaks for the weights after it."""
+    training, good = found.training, found.streak.last_good
+    if good is None or training.position(good)[0] <= 1:
+        return None
+    if any(figure.kind == "gradient norm" for figure in good.form.figures):
+        return f"resume from a checkpoint of {_when(training, good)} or earlier"
+    return f"resume from a checkpoint earlier than {_when(training, good)}"
 
 
 def _slowed(run: Run, training: Training, slower: Slowdown) -> Alarm:

@@ -8,7 +8,8 @@ from functools import partial
 from ...analysis.steps.divergence import final_streak, not_finite
 from ...analysis.steps.events import EventKind, events_by_step
 from ...analysis.steps.progress import StepProgress
-from ...analysis.steps.training import Training, Value, stride_for
+from ...analysis.steps.spikes import loss_spikes
+from ...analysis.steps.training import CHART_POINTS, Training, Value, stride_for
 from ...analysis.units import number
 from ...model.run import Run
 from ...model.steps import Figure, StepLog
@@ -18,10 +19,10 @@ from .words import amount, at_step, rate_noun, step_number
 
 TITLE = "Steps"
 
-_MOST_POINTS = 1536
 _LEVEL_POINTS = 600
 _MOST_CROSSES = 200
 _NOT_FINITE = "not finite"
+_SPIKE = "loss spike"
 _MARKS: dict[EventKind, tuple[str, Tone]] = {
     "compile": ("c", "dim"),
     "recompile": ("r", "warn"),
@@ -52,8 +53,9 @@ def points_of(values: Sequence[Value]) -> Points:
 def axis_marks(run: Run, training: Training, progress: StepProgress) -> list[AxisMark]:
     events = sorted(set(events_by_step(run, training)), key=lambda event: list(_MARKS).index(event[1]))
     marks = [AxisMark(x, _MARKS[kind][0], kind, _MARKS[kind][1]) for x, kind in events]
+    marks += [AxisMark(spike.x, "▲", _SPIKE, "warn") for spike in loss_spikes(training)]
     tone: Tone = "bad" if progress.divergence and progress.divergence.fatal else "warn"
-    samples = training.tracks.not_finite
+    samples = training.not_finite
     for sample in samples[:: stride_for(len(samples), _MOST_CROSSES)]:
         if not_finite(training, sample):
             marks.append(AxisMark(training.position(sample)[0], "×", _NOT_FINITE, tone))
@@ -64,11 +66,11 @@ def axis_marks(run: Run, training: Training, progress: StepProgress) -> list[Axi
 
 def figure_chart(training: Training, figure: Figure, marks: Sequence[AxisMark], *, from_zero: bool = False) -> Chart:
     """The chart of the training loss also shows the validation loss."""
-    curves = [Curve("", points_of(training.series(figure, _MOST_POINTS)), "series1")]  # its heading names it
+    curves = [Curve("", points_of(training.charted(figure, CHART_POINTS)), "series1")]  # its heading names it
     validation = next((each for each in training.figures if each.validation and each.kind == "loss"), None)
     if figure == training.loss and validation:
         curves[0] = curves[0]._replace(name=figure.name)
-        curves.append(Curve(validation.name, points_of(training.series(validation, _MOST_POINTS)), "series2"))
+        curves.append(Curve(validation.name, points_of(training.series(validation, CHART_POINTS)), "series2"))
     return Chart(curves, span_of(training), partial(amount, figure, digits=3), _axis_ends(training), marks, from_zero)
 
 
@@ -103,7 +105,7 @@ def rate_levels(training: Training, progress: StepProgress) -> Points:
 
 def rate_chart(training: Training, progress: StepProgress, marks: Sequence[AxisMark]) -> Chart:
     curve = Curve(rate_figure(training, progress).name, rate_levels(training, progress), "series3")
-    marks = [mark for mark in marks if mark.name != _NOT_FINITE]
+    marks = [mark for mark in marks if mark.name not in (_NOT_FINITE, _SPIKE)]
     if progress.slowdown:
         marks.insert(0, AxisMark(progress.slowdown.x, "▼", "slower", "warn"))
     return Chart([curve], span_of(training), partial(number, digits=3), _axis_ends(training), marks, from_zero=True)

@@ -7,7 +7,7 @@ from functools import partial
 from ...analysis.steps.divergence import final_streak
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
-from ...analysis.steps.training import Training, Value
+from ...analysis.steps.training import CHART_POINTS, Training, Value
 from ...analysis.units import counted, joined
 from ...model.run import Run
 from ...model.steps import PACE_KINDS, Figure
@@ -121,8 +121,9 @@ def _chart_row(run: Run, training: Training, progress: StepProgress) -> Row:
 
 
 def _loss_heading(training: Training, loss: Figure) -> Spans:
-    latest, streak = training.latest(loss), final_streak(training)
-    finite = [value for value in training.series(loss, _TREND_POINTS) if math.isfinite(value.value)]
+    values = training.charted(loss, CHART_POINTS)
+    latest, streak = values[-1], final_streak(training)
+    finite = [value for value in values if math.isfinite(value.value)]
     if streak and not math.isfinite(latest.value):
         about = f"since {at_step(training, streak.step)}"
     elif finite and finite[0].x < latest.x:

@@ -3,7 +3,7 @@
 import math
 
 from ...analysis.steps.progress import StepProgress
-from ...analysis.steps.training import Training
+from ...analysis.steps.training import CHART_POINTS, Training
 from ...analysis.units import duration, joined, number, size
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
 
@@ -74,7 +74,7 @@ def latest_loss(training: Training) -> str | None:
     if training.loss is None:
         return None
     name = "loss" if training.loss.kind == "loss" else training.loss.name
-    return f"{name} {number(training.latest(training.loss).value)}"
+    return f"{name} {number(training.charted(training.loss, CHART_POINTS)[-1].value)}"
 
 
 def pace(progress: StepProgress) -> str | None:
