@@ -23,6 +23,7 @@ FigureKind = Literal[
 ]
 LOSSES: tuple[FigureKind, ...] = ("loss", "loss term")
 PACE_KINDS: tuple[FigureKind, ...] = ("step rate", "step time", "time")  # those that can say how fast a step is
+ResultKind = Literal["score", "speed", "memory", "other", "duration"]  # the most telling first
 Phase = Literal["training", "validation", "other"]
 
 
@@ -61,17 +62,38 @@ class Sample(NamedTuple):
     epochs: int | None
     clock: float | None  # seconds: a bar's elapsed time, or the time of day in the prefix
     values: tuple[float | None, ...]  # one for each figure; None is NaN, which would equal nothing
+    nth: int = 0  # of a loss that has no step: how many its print statement has printed, with this one
 
     def value(self, index: int) -> float:
         value = self.values[index]
         return math.nan if value is None else value
 
 
+class Result(NamedTuple):
+    """A named figure among a log's last lines."""
+
+    name: str
+    value: float
+    text: str  # as printed, with its unit: "7/12", "613.2 tokens/s"
+    kind: ResultKind
+    line: int
+
+
+class Closing(NamedTuple):
+    """A line that says that the job is over."""
+
+    words: str
+    line: int
+    ends_training: bool  # False if it speaks only of other work, which a training may do between its steps
+
+
 @dataclass
 class StepLog:
-    """The samples of one log, in order."""
+    """The samples of one log, in order, and what its last lines say."""
 
     settled: list[Sample] = field(default_factory=list[Sample])  # only appended to
     newest: list[Sample] = field(default_factory=list[Sample])  # replaced as the log grows
+    results: list[Result] = field(default_factory=list[Result])
+    closing: Closing | None = None
     thinned: bool = False  # of the lines that were read, only the lows, highs and lasts are kept
     sampled: Literal["all", "all but losses"] | None = None  # the figures whose later values were not all read

@@ -124,6 +124,13 @@ TRAININGS = {
     "ruled table": ("| Step | Training Loss | Validation Loss |\n|---|---|---|\n" + loop("| {n} | {loss} | 9.0 |"), None),
     "csv": ("step,loss,lr\n" + loop("{n},{loss},0.001") + "1,2,3.0,4.0\n", None),
     "table as a bar's label": ("  Epoch   GPU_mem   loss   Size\n" + bars(500, "  3/100   3.61G   {loss}   640"), 500),
+    "one state of a bar": (bar(60, 500, "Epoch 1/3", "loss=2.5") + "Saving\n", 500),
+    "one line": ("step 60/500 loss 2.5\n", 500),
+    "no counter": (loop("loss: {loss}, grad_norm: 1.0", range(1, 61)), None),
+    "counter of other work": (loop("sampling round {n} ready\npolicy_loss: {loss}"), None),
+    "total in a bar's label": (loop("Train Epoch: 0 [{n}/500] Loss: {loss}: : {n}it [00:09,  2.50it/s]"), 500),
+    "total on a second counter": (loop("steps: {n} loss: {loss}\n iteration {n}/500 | lm loss: {loss} | lr: 0.1"), 500),
+    "ruled bar": ("Epoch  GPU_mem  loss  Size\n" + loop("\r  1/6  4.1G  {loss}  512: 12% ━─── {n}/500 1.2s/it 1:12<8:48"), 500),
     "bar cut by the terminal": (bars(500, postfix="loss={loss}") + "\r 12%|█ | 60/500 [00:30<03:40,  2.00it/s, loss=2.\n", 500),
 }  # fmt: skip
 
@@ -132,6 +139,9 @@ NOT_TRAININGS = {
     "source lines": loop('  File "train.py", line {n}, in step\n    loss = 0.{n} * criterion(out, batch[{n}])'),
     "settings": "max_steps: 100\nwarmup_steps: 200\nsave_steps: 300\nloss_scale: 128\nbest_loss: inf\nepochs: 3\n",
     "one line": "Loaded checkpoint: step 5000, loss 2.5\n",
+    "inference with a loss": loop("Infer: [{n}/64] loss: {loss}"),
+    "bar of a prediction": "Starting training\n***** Running Prediction *****\n" + bars(500),
+    "two losses": "loss: 2.5\nloss: 2.4\n",
     "docker": loop("Step {n}/90 : RUN pip install -r requirements.txt"),
     "download": loop("\rmodel.bin:  {n}%|██  | {n}.0M/100M [00:01<00:01, 97.0MB/s]"),
     "data": bars(500, "Loading train data") + "\n" + loop("\rtrain:  {n}%|█ | {n}/100 [00:01<00:01, 97.00 examples/s]"),

@@ -8,6 +8,7 @@ from ..steps.trainings import training_of
 from ..steps.troubles import slowdown
 from .change import Change, Effect
 from .losses import loss_changes
+from .results import result_changes
 
 STEP_TIME = "step time"
 
@@ -17,6 +18,7 @@ _LIMIT_WITHOUT_SPREAD = 0.5
 
 
 def step_changes(a: Run, b: Run) -> Iterator[Change]:
+    yield from result_changes(a, b)
     old, new = training_of(a), training_of(b)
     if old and new and old.noun != new.noun:
         return  # one counts steps, and the other only epochs

@@ -2,17 +2,26 @@
 
 from bisect import bisect_right
 
-from .tracks import Group, Track, Tracks
+from .tracks import UNCOUNTED, Group, Track, Tracks
 from .training import Training
 
 _LEAST_POINTS = 3
+_LEAST_UNCOUNTED = 5
 _NEARLY_ALL = 0.9
 
 
 def choose_trainings(source: int, tracks: Tracks) -> list[Training]:
     """The training; then the same counter in the other processes that have no rank."""
     candidates = [track for track in tracks.tracks.values() if _may_be_training(tracks, track)]
-    candidates = [track for track in candidates if _has_loss(tracks, track)] or candidates
+    counted = [track for track in candidates if track.key.counter != UNCOUNTED]
+    with_loss = [track for track in counted if _has_loss(tracks, track)]
+    candidates = (
+        [track for track in with_loss if len(track.points) > 1]
+        or [track for track in candidates if track.key.counter == UNCOUNTED and not with_loss]
+        or with_loss
+        or [track for track in counted if len(track.points) > 1]
+        or counted
+    )
     if not candidates:
         return []
     candidates = [track for track in candidates if not any(_is_side_loop(track, main) for main in candidates)]
@@ -40,21 +49,40 @@ def _speaks_of_learning(group: Group) -> bool:
 
 
 def _may_be_training(tracks: Tracks, track: Track) -> bool:
-    if len(track.points) < 2:
-        return False
+    if track.key.counter == UNCOUNTED:
+        return len(track.points) >= _LEAST_UNCOUNTED or (len(track.points) >= _LEAST_POINTS and track.surely_trains)
+    if len(track.points) == 1:
+        return _may_be_only_step(track)
     if _has_loss(tracks, track):
         return len(track.points) > 2 or track.key.counter != "at step"
     form = track.latest.form
     if form.phase == "other" or track.points[-1].x <= track.points[0].x:
         return False
     if track.is_bar:
-        return form.phase == "training" or track.epoch is not None or track.counts_epochs or track.overflowed
+        return (
+            form.phase == "training"
+            or track.epoch is not None
+            or track.counts_epochs
+            or track.overflowed
+            or track.follows_training_heading
+        )
     if len(track.points) < 3 or not (form.figures or (track.counts_epochs and track.key.total)):
         return False
     if form.phase == "training" or track.latest.epoch is not None:
         return True
     kinds = {figure.kind for figure in form.figures if figure.name != "time"}
     return bool(kinds) and (track.key.counter == "step" or (track.key.counter == "iter" and "learning" in kinds))
+
+
+def _may_be_only_step(track: Track) -> bool:
+    """A tracker keeps only a bar's last state, and a job may end in its first step."""
+    form = track.latest.form
+    if form.phase == "other" or track.key.counter == "at step":
+        return False
+    if track.is_bar:
+        is_labelled = form.phase == "training" or track.epoch is not None or track.follows_training_heading
+        return track.has_loss or is_labelled or sum(track.separate_losses.values()) > 1
+    return track.has_loss and (track.key.counter in ("step", "iter") or track.key.total is not None)
 
 
 def _follows(later: Track, earlier: Track) -> bool:

@@ -18,6 +18,7 @@ from .training import Training
 from .trainings import all_trainings
 
 READINGS = 5  # in a row, before a state counts as lasting
+_EPOCHS = 3  # or one in each of so many
 # A loss scaler may skip this many steps at the start, as it halves its first scale of 65,536.
 _SCALER_STEPS = 17
 _LEARNT = 0.9  # a loss below this share of the first one shows that the model learns
@@ -59,26 +60,39 @@ def divergence(run: Run) -> Divergence | None:
     if not any(training.tracks.not_finite for training in trainings):
         return None
     lasting: list[tuple[Training, Streak]] = []
-    another_stayed_finite = False
     for training in trainings:
-        ends = _trial_ends(training)
-        for streak in ends:
-            if streak and streak.readings >= READINGS and not _scale_is_falling(training, streak):
+        for streak in _trial_ends(training):
+            if streak and _has_lasted(training, streak) and not _scale_is_falling(training, streak):
                 lasting.append((training, streak))
-        is_rank = run.sources[training.source].rank is not None
-        if None in ends and training.loss and (len(ends) > 1 or not is_rank):
-            another_stayed_finite = True
     if not lasting:
         return None
     training, streak = min(lasting, key=lambda found: found[1].x)
     if _is_in_test(run, training.place(streak.first)):
         return Divergence(training, streak, "test")
-    if another_stayed_finite:
+    if any(_is_finite_trial(run, other, training, streak) for other in trainings):
         return Divergence(training, streak, "sweep")
     is_early = streak.step <= 1 and training.points[-1].x < _SCALER_STEPS and not training.track.counts_epochs
     if is_early and _is_norm_alone(streak):
         return Divergence(training, streak, "scaler")
     return Divergence(training, streak, "learning" if _learns_all_the_same(training, streak) else None)
+
+
+def _has_lasted(training: Training, streak: Streak) -> bool:
+    first_epoch = streak.first.epoch
+    last_epoch = training.step if training.track.counts_epochs else training.track.epoch
+    epochs = 0 if first_epoch is None or last_epoch is None else last_epoch - first_epoch + 1
+    return streak.readings >= READINGS or min(streak.readings, epochs) >= _EPOCHS
+
+
+def _is_finite_trial(run: Run, other: Training, training: Training, streak: Streak) -> bool:
+    """Trials of a sweep run one script from one start. An earlier stage, or a copy that was cut short, is none."""
+    if None not in _trial_ends(other) or other.loss is None:
+        return False
+    if other is training:
+        return True
+    same_script = other.track.key.counter == training.track.key.counter and other.loss == training.loss
+    same_steps = other.points[0].step == training.points[0].step and other.points[-1].x >= streak.x
+    return same_script and same_steps and run.sources[other.source].rank is None
 
 
 def final_streak(training: Training) -> Streak | None:
@@ -120,7 +134,7 @@ def _streak_before(training: Training, start: int, end: float) -> Streak | None:
     bad_steps: list[Sample] = []
     last_good = None
     samples = takewhile(lambda sample: sample.offset >= start, _backwards(training, end))
-    for _, at_step in groupby(samples, lambda sample: (training.point_of(sample).x, sample.epoch)):
+    for _, at_step in groupby(samples, lambda sample: (training.position(sample)[0], sample.epoch)):
         printed = list(at_step)
         bad = [sample for sample in printed if not_finite(training, sample)]
         if not bad:

@@ -104,7 +104,7 @@ def counted_speed(counted: CountedSteps) -> Speed:
 
 def _by_best_clock(training: Training, job: Job | None, printed: Figure | None) -> TrueRate | None:
     """A bar's clock stops between epochs, and a printed step time leaves out what happens between steps."""
-    every = training.points
+    every = training.points[training.track.timed_from :]
     older = every[:-_RECENT_POINTS]
     points = [*older[:: stride_for(len(older), _RECENT_POINTS)], *every[-_RECENT_POINTS:]]
     seen = [time_of(job, point.sample) for point in points]
@@ -224,7 +224,7 @@ def _timings(training: Training, job: Job | None) -> Iterator[tuple[Timing, Figu
     """The ways to time the steps, best first; and for each, the figure if the job printed the step's time itself."""
 
     def points(recent: bool) -> list[Point]:
-        every = training.points
+        every = training.points[training.track.timed_from :]
         return every[-_RECENT_POINTS:] if recent else [*every[:: stride_for(len(every), 2 * _MOST_PACES)], every[-1]]
 
     def values(figure: Figure, recent: bool) -> list[Value]:
@@ -332,6 +332,8 @@ def _seconds_a_step(figure: Figure, value: float | None) -> float | None:
 
 def _without_compiles(paces: list[Stretch], training: Training, job: Job | None) -> list[Stretch]:
     first = training.points[0]
+    if resumed := training.track.timed_from:
+        paces = [pace for pace in paces if pace.first.offset >= training.points[resumed].sample.offset]
     if first.step <= 1:  # the first step compiles and warms up
         paces = [pace for pace in paces if pace.x - pace.steps > first.x]
     if job is None or not job.marks:

@@ -6,7 +6,9 @@ from ...model.run import Run
 from ...model.step_counts import CountedSteps
 from .clocks import furthest_counted
 from .divergence import Divergence, divergence
+from .ending import OtherWork, other_work
 from .pace import Speed, counted_speed, seconds_left, speed_of
+from .results import PlacedResult, results_of
 from .training import Training
 from .trainings import training_of
 from .troubles import Overflow, Slowdown, Wait, overflowing, slowdown, waiting
@@ -21,6 +23,8 @@ class StepProgress(NamedTuple):
     overflow: Overflow | None
     slowdown: Slowdown | None
     wait: Wait | None
+    other_work: OtherWork | None  # where nothing trains
+    results: list[PlacedResult]
 
 
 def progress_of(run: Run) -> StepProgress:
@@ -32,6 +36,6 @@ def progress_of(run: Run) -> StepProgress:
         slower = slowdown(run, training, speed)
     elif counted:
         speed = counted_speed(counted)
-    return StepProgress(
-        training, counted, speed, left, divergence(run), overflowing(run, training), slower, waiting(run)
-    )
+    troubles = divergence(run), overflowing(run, training), slower, waiting(run)
+    work = None if training or run.suites else other_work(run)
+    return StepProgress(training, counted, speed, left, *troubles, work, results_of(run))

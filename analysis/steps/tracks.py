@@ -10,9 +10,13 @@ from typing import NamedTuple
 from ...model.series import Series
 from ...model.steps import LOSSES, Figure, Form, Sample
 
+UNCOUNTED = "reading"  # the counter of losses that are printed with none, which are then numbered
 _DAY_S = 86_400
 _NEARBY_LINES = 8  # between a counter and a loss that is printed apart from it
 _NEARBY_LINES_OF_RANKS = 64  # where the lines of other processes come between
+_LINES_AFTER_HEADING = 32
+_RESUMED_AFTER_S = 6 * 3600
+_RESUMED_AFTER_INTERVALS = 50
 _LAGGING_STEPS = 3
 _LAGGING_LINES = 1000
 _MOST_TRACKS = 256
@@ -86,6 +90,9 @@ class Track:
     overflowed: bool = False  # a loss scaler reported an overflow on its line
     surely_trains: bool = False  # its own lines say so
     follows_validation_heading: bool = False
+    follows_training_heading: bool = False
+    timed_from: int = 0  # the index of the first point since the job was last resumed
+    _epoch_is_stuck: bool = False  # its lines print one epoch for ever, while those of its loss count on
     _base: float = 0.0  # added to a printed step to give its x
     _first_step: float = 0.0  # since the counter last started again
     _reached: dict[str, Position] = field(default_factory=dict[str, Position])  # by process
@@ -106,8 +113,14 @@ class Track:
         other.separate_losses = self.separate_losses.copy()
         return other
 
+    def add_loss(self, key: GroupKey, sample: Sample) -> None:
+        """One that is printed apart from the counter."""
+        self.separate_losses[key] = self.separate_losses.get(key, 0) + 1
+        if self.epoch is not None and self.epoch == self.first_epoch and (sample.epoch or 0) >= self.epoch + 2:
+            self.epoch, self._epoch_is_stuck = None, True
+
     def add(self, sample: Sample, step: float, epoch: float | None, epochs: int | None) -> None:
-        epoch = self.epoch if epoch is None else epoch
+        epoch = self.epoch if epoch is None or self._epoch_is_stuck else epoch
         if self.first_epoch is None:
             self.first_epoch = epoch
         position = epoch or 0, step
@@ -123,6 +136,8 @@ class Track:
                 self._behind, self._went_back = frozenset(self._reached) - {sample.process}, sample.line
             self._move(sample, step, epoch)
         self.latest, self.epoch, self.epochs = sample, epoch, epochs or self.epochs
+        if self.epochs and (step if self.counts_epochs else epoch or 0) > self.epochs:
+            self.epochs, self.timed_from = None, len(self.points) - 1  # that was the plan of an earlier launch
 
     @property
     def _position(self) -> Position:
@@ -167,6 +182,14 @@ class Track:
             self._first_step = step
         if restarted or step != last.step:
             self.points.append(Point(self._base + step, step, epoch, restarts, self._time(sample, restarted), sample))
+            if self._was_resumed():
+                self.timed_from = len(self.points) - 1
+
+    def _was_resumed(self) -> bool:
+        """Whether the last point came after so long that it is of another launch, perhaps on other hardware."""
+        times = [point.time or 0 for point in self.points[-3:]]
+        pause = times[-1] - times[-2]
+        return pause > _RESUMED_AFTER_S and pause > _RESUMED_AFTER_INTERVALS * (times[-2] - times[0]) > 0
 
     def _time(self, sample: Sample, restarted: bool) -> float | None:
         last = self.points[-1]
@@ -193,6 +216,7 @@ class Tracks:
     # By process: the last line that spoke of validation, until the training's counter is seen again.
     _validating: dict[str, int] = field(default_factory=dict[str, int])
     _validation_loops: frozenset[Form] = frozenset()  # known only by the heading above their first line
+    _training_heading: int | None = None  # a line that says that training starts, until its bar is seen
     _last_counter: TrackKey | None = None  # of the last loss that was printed apart from its counter
 
     def copied(self) -> "Tracks":
@@ -206,12 +230,16 @@ class Tracks:
         other._validating, other._own_headings = self._validating.copy(), self._own_headings.copy()
         return other
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: Sample, beside: TrackKey | None = None) -> None:
+        """`beside` is the counter of its loss, where that is known from elsewhere."""
         form = sample.form
         if form.overflow or form.waiting:
             self.notices.append(sample)
             for track in self.tracks.values():
                 track.overflowed |= form.overflow and track.latest.offset == sample.offset
+            return
+        if form.phase == "training" and not form.figures and not form.counter and sample.epoch is None:
+            self._training_heading = sample.line
             return
         is_under_heading = self._is_under_heading(sample)
         sample = self._with_phase(sample, is_under_heading)
@@ -225,8 +253,10 @@ class Tracks:
         group.samples.append(sample)
         if None in sample.values or math.inf in sample.values or -math.inf in sample.values:
             self.not_finite.append(sample)
-        if group.has_loss and not form.counter.endswith("bar") and (counter := self._counter_of(sample)):
-            counter.separate_losses[key] = counter.separate_losses.get(key, 0) + 1
+        if group.has_loss and not form.counter.endswith("bar"):
+            counter = self.tracks[beside] if beside else self._counter_of(sample)
+            if counter:
+                counter.add_loss(key, sample)
         if group.track:
             self._count(group.track, sample)
             track = self.tracks[group.track]
@@ -234,6 +264,9 @@ class Tracks:
                 track.has_loss |= group.has_loss
                 track.surely_trains |= _says_training(form)
                 track.follows_validation_heading |= is_under_heading and len(track.points) == 1
+                is_announced = self._training_heading and sample.line - self._training_heading <= _LINES_AFTER_HEADING
+                if is_announced and track.is_bar and form.phase is None:
+                    track.follows_training_heading, self._training_heading = True, None
 
     def _is_under_heading(self, sample: Sample) -> bool:
         line = self._validating.get(sample.process)
@@ -251,6 +284,7 @@ class Tracks:
             return sample._replace(form=_as_validation(form))
         if form.phase == "validation" and not any(figure.kind in LOSSES for figure in form.figures):
             self._validating[sample.process] = sample.line
+            self._training_heading = None
         elif is_counted:
             self._validating.pop(sample.process, None)
         return sample
@@ -267,7 +301,9 @@ class Tracks:
                 del self.tracks[min(self.tracks, key=lambda each: len(self.tracks[each].points))]
             self.tracks[key] = Track(key, sample)
         heading = self._own_headings.get(sample.process, self._heading)
-        if sample.step is None:
+        if key.counter == UNCOUNTED:
+            self.tracks[key].add(sample, sample.nth or self.tracks[key].latest.nth + 1, None, None)
+        elif sample.step is None:
             if not sample.values:
                 self._heading = self._own_headings[sample.process] = sample
             self.tracks[key].add(sample, sample.epoch or 0, None, sample.epochs or (heading and heading.epochs))
@@ -281,7 +317,12 @@ class Tracks:
         nearby = [
             track
             for track in self.tracks.values()
-            if sample.line - track.latest.line <= _NEARBY_LINES and track.latest.form.phase != "other"
+            if sample.line - track.latest.line <= _NEARBY_LINES and track.key.counter != UNCOUNTED
+        ]
+        # A count of other work, as in `sampling round 3`, is the counter only if nothing nearer is.
+        last = max(nearby, key=lambda track: track.latest.offset, default=None)
+        nearby = [
+            track for track in nearby if track.latest.form.phase != "other" or (track is last and not track.is_bar)
         ]
         if sample.step is not None:  # a line that repeats the count of a bar
             return next((track for track in nearby if track.is_bar and _is_near(sample.step, track)), None)
@@ -330,7 +371,8 @@ def _track_key(sample: Sample, has_loss: bool, process: str) -> TrackKey | None:
     if form.phase == "validation" or (form.counter == "at step" and not has_loss):
         return None
     if not form.counter and sample.epoch is None:
-        return None
+        names = " ".join(figure.name for figure in form.figures)
+        return TrackKey(UNCOUNTED, None, names, process) if has_loss and form.phase != "other" else None
     total = sample.total if form.counter else sample.epochs
     if form.counter.endswith("bar"):
         return TrackKey(form.counter, total, "", process)

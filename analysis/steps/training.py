@@ -13,13 +13,14 @@ from typing import NamedTuple
 
 from ...model.place import Place
 from ...model.steps import Figure, Sample
-from .tracks import Group, Point, Track, Tracks, is_training_loss
+from .tracks import UNCOUNTED, Group, Point, Track, Tracks, is_training_loss
 
 CHART_POINTS = 1536
 
 _AVERAGE = re.compile(r"avg|average|mean|running|smooth|ema|epoch", re.IGNORECASE)
 _MOST_FIGURES = 200
 _LEAST_BURST = 3
+_LEAST_TWINS = 3
 _STEPS_OF_LAG = 2048
 _BY_OFFSET = attrgetter("offset")
 
@@ -33,23 +34,38 @@ class Value(NamedTuple):
     sample: Sample
 
 
+class Appended(NamedTuple):
+    """Where the samples of a second log were put after those of the first."""
+
+    source: int
+    offset: int  # added to each sample's
+    lines: int
+
+
 class Training:
     """One counter of one log, with the figures that belong to it. It does not change as the log grows."""
 
-    def __init__(self, source: int, tracks: Tracks, track: Track) -> None:
+    def __init__(self, source: int, tracks: Tracks, track: Track, appended: Appended | None = None) -> None:
+        self._appended = appended
         self.source = source
         self.tracks = tracks
         self.track = track
         self.points = track.points
         self.step = track.points[-1].step
         self.total = track.key.total or (track.epochs if track.key.counter == "epoch" else None)
-        self.noun = "epoch" if track.counts_epochs else "step"
+        self.total = self.total or _total_of_a_twin(tracks, track)
+        self.noun = "epoch" if track.counts_epochs else UNCOUNTED if track.key.counter == UNCOUNTED else "step"
         self._own = [group for group in tracks.groups.values() if group.track == track.key]
         self._charted: dict[tuple[Figure, int], list[Value]] = {}
         self._separate_losses = [tracks.groups[key] for key in track.separate_losses]
 
     def place(self, sample: Sample) -> Place:
+        if self._appended and self._is_appended(sample):
+            return Place(self._appended.source, sample.line - self._appended.lines, sample.rank)
         return Place(self.source, sample.line, sample.rank)
+
+    def _is_appended(self, sample: Sample) -> bool:
+        return self._appended is not None and sample.offset >= self._appended.offset
 
     @cached_property
     def groups(self) -> list[Group]:
@@ -149,7 +165,9 @@ class Training:
         Buffered lines arrive together, long after their bar. The share of an epoch that each prints says when it was
         written.
         """
-        if not self.track.is_bar or self.track.epoch is not None or sample.form.counter or not sample.epoch:
+        if self._is_appended(sample) and sample.step is not None:
+            return max(0, self.step - sample.step) if sample.form.phase != "validation" else 0
+        if not self.track.is_bar or sample.form.counter or not self._share(sample):
             return 0
         group = next((group for group in self._separate_losses if group.form == sample.form), None)
         index = bisect_right(self._offsets, sample.offset)
@@ -158,10 +176,16 @@ class Training:
         point = self.points[index - 1]
         until = self._offsets[index] if index < len(self.points) else math.inf
         first, end = (bisect_right(group.samples, at, key=_BY_OFFSET) for at in (point.sample.offset, until))
-        last_epoch = group.samples[end - 1].epoch or 0
-        if end - first < _LEAST_BURST or last_epoch <= sample.epoch:
+        last_share = self._share(group.samples[end - 1])
+        if end - first < _LEAST_BURST or last_share <= self._share(sample):
             return 0
-        return point.step - round(point.step * sample.epoch / last_epoch)
+        return point.x - round(point.x * self._share(sample) / last_share)
+
+    def _share(self, sample: Sample) -> float:
+        """A measure of how far the training had got when a line without a step was written; 0 if it has none."""
+        if self._is_appended(sample):
+            return sample.nth
+        return (sample.epoch or 0) if self.track.epoch is None else 0
 
     def point_of(self, sample: Sample) -> Point:
         """The point before the sample; or the next, if `tqdm.write` redrew a stale bar just after the line."""
@@ -220,7 +244,29 @@ class Training:
         from_zero = self.points[0].step == 0 and not self.track.is_bar
         if self.total is None or self.step < self.total - (1 if from_zero else 0):
             return False
-        return self.epochs_left == 0 if self.is_per_epoch else self.points[-1].restarts == 0
+        return self.epochs_left == 0 if self.is_per_epoch else self.track.counts_epochs or self.points[-1].restarts == 0
+
+
+def _total_of_a_twin(tracks: Tracks, track: Track) -> int | None:
+    """Two libraries may each print the same count, and only one its total."""
+    points = track.points
+    if len(points) < _LEAST_TWINS or track.counts_epochs:
+        return None
+    stride = max(points[-1].x - points[-2].x, 1)
+
+    def agrees(its: Point) -> bool:
+        own = points[bisect_left(points, its.sample.offset, key=_offset) - 1]
+        return abs(its.step - own.step) <= stride
+
+    others = (
+        other for other in tracks.tracks.values() if len(other.points) >= _LEAST_TWINS and not other.counts_epochs
+    )
+    twins = (other for other in others if all(map(agrees, other.points[-_LEAST_TWINS:])))
+    return next((twin.key.total for twin in twins if points[-1].step <= (twin.key.total or -1)), None)
+
+
+def _offset(point: Point) -> int:
+    return point.sample.offset
 
 
 def _has_lost_norm(sample: Sample) -> bool:

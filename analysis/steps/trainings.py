@@ -3,11 +3,13 @@
 import weakref
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import NamedTuple
 
 from ...model.run import Run
 from ...model.steps import Sample, StepLog
 from .choosing import choose_trainings
+from .joining import Log, are_streams_of_one_job, bar_without_loss, joined_training
 from .tracks import Tracks
 from .training import Training
 
@@ -26,6 +28,7 @@ class _Memo:
     last: Sample | None = None
     newest: Sequence[Sample] = ()
     answer: SortedSteps | None = None
+    joined: tuple[SortedSteps, SortedSteps, Training] | None = None  # with the losses of another log
 
 
 _memos: dict[int, _Memo] = {}  # by the id of each StepLog that is still alive
@@ -54,11 +57,15 @@ def _add(tracks: Tracks, samples: Iterable[Sample]) -> None:
 
 
 def all_trainings(run: Run) -> list[Training]:
+    if joined := _joined(run):
+        return [joined]
     return [each for source, log in run.steps.items() for each in sorted_steps(source, log).trainings]
 
 
 def training_of(run: Run) -> Training | None:
     """The one to show. Among ranks' logs it is the furthest, and among other logs the one written last."""
+    if joined := _joined(run):
+        return joined
     firsts = [each for source, log in sorted(run.steps.items()) for each in sorted_steps(source, log).trainings[:1]]
 
     def preference(training: Training) -> tuple[bool, float, float]:
@@ -67,3 +74,22 @@ def training_of(run: Run) -> Training | None:
         return training.loss is not None, written, training.points[-1].x
 
     return max(firsts, key=preference, default=None)
+
+
+def _joined(run: Run) -> Training | None:
+    """Where one stream of a job has a bar, and the other losses with no total of their own."""
+    if len(run.steps) != 2 or not are_streams_of_one_job(*(run.sources[source] for source in run.steps)):
+        return None
+    for (source, log), (other, other_log) in permutations(run.steps.items()):
+        bars, losses = sorted_steps(source, log), sorted_steps(other, other_log)
+        printed = next(iter(losses.trainings), None)
+        if printed and printed.loss and printed.total is None and (bar := bar_without_loss(bars.tracks)):
+            memo = _memos[id(log)]
+            if memo.joined is None or memo.joined[0] is not bars or memo.joined[1] is not losses:
+                memo.joined = (
+                    bars,
+                    losses,
+                    joined_training(Log(source, log, bars.tracks), bar, Log(other, other_log, losses.tracks)),
+                )
+            return memo.joined[2]
+    return None

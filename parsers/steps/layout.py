@@ -35,7 +35,9 @@ _NAME_AFTER_PERCENT = re.compile(r" (?:\w+ )?([A-Za-z]{2,12}) *(?:[|,]|$)")
 _TIME_OF_DAY = re.compile(
     r"(?:\b\d{2,4}[-/]\d\d(?:[-/]\d{2,4})?[ T])?(?<![\d:])(?P<clock>\d\d:\d\d:\d\d(?:[.,]\d{1,9})?)(?![\d:])"
 )
-_NOT_A_PREFIX = re.compile(r"loss|step|iter|epoch|\d/\d+\]|(?:eta|left|remaining)\W{0,3}$", re.IGNORECASE)
+_NOT_A_PREFIX = re.compile(
+    r"loss|step|iter|epoch|\d/\d+\]|(?:\beta|left|remaining)\W{0,3}(?:\d+ days?, )?$", re.IGNORECASE
+)
 _VALIDATION_RECORD = re.compile(r"[:=] ?['\"]?(?:val|valid|validation|eval|test)['\"]?(?:[,} ]|$)")
 _VALIDATION_TAG = re.compile(
     r"\b(?:split|phase|mode|stage|set)[:=] ?(?:val|valid|validation|eval|test|dev)\b(?![/.-])"

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model.steps import Figure, Form
+from ...model.steps import LOSSES, Figure, Form
 from .layout import Count, Layout, layout_of
 
 _LONGEST = 8000
@@ -25,9 +25,18 @@ _WAITING = re.compile(
 _BOXED_FIGURE = re.compile(r"[|│] +([A-Za-z][\w/]*) +[|│] +(\S+) +[|│] *$")
 _COUNT_FIRST = re.compile(r"(?<=[Aa]fter )(\d+) (?:training )?(step|iteration|epoch)s\b")
 _VALIDATION_HEADING = re.compile(
-    r"(?:\b(?:validating|evaluating|testing)(?: [a-z]+){0,4}|\b(?:validation|evaluation)"
+    r"(?:\b(?:validating|evaluating|testing)(?: [a-z]+){0,4}|\b(?:validation|evaluation|running prediction)"
     r"|\b(?:validation|evaluation|eval|test) (?:results|performance|metrics))[ *=#.:-]*$",
     re.IGNORECASE,
+)
+_TRAINING_HEADING = re.compile(
+    r"\b(?:running|start|starting|begin|beginning)(?: the| of| to)?(?: model)? (?:train|training|fine-?tuning)\b"
+    r"|\btraining (?:start|begin)|\btotal (?:optimization|training|train) steps",
+    re.IGNORECASE,
+)
+# A bar that is drawn as a rule, with its rate before its times: `16% ━━──── 5/30 1.2s/it 6.0s<30.0s`.
+_RULED_BAR = re.compile(
+    r"(?<=%) [━─╸]+ (?P<count>\d+/\d+)(?: (?P<rate>[\d.]+)(?P<unit>it/s|s/it))? (?P<elapsed>[\d:]+)(?:\.\ds)?(?:<\S+)?$"
 )
 _BAR_RATE = Figure("it/s", "step rate")
 
@@ -74,11 +83,19 @@ def _in_usual_spelling(text: str) -> str:
     """Rewrite the rarer ways to print a figure. The tests for parts of words spare most lines a search."""
     text = text.replace("\b", "").replace("nanxxx", "nan")  # PaddleOCR pads its NaN so
     text = text.replace("\N{FULLWIDTH COLON}", ": ").replace("\N{FULLWIDTH COMMA}", ", ")
+    if "% ━" in text or "% ─" in text or "% ╸" in text:
+        text = _RULED_BAR.sub(_as_tqdm, text.rstrip())
     if "fter " in text:
         text = _COUNT_FIRST.sub(r"\2 \1", text)
     if text.rstrip().endswith(("|", "│")):
         text = _BOXED_FIGURE.sub(r"\1: \2", text)
     return text
+
+
+def _as_tqdm(bar: re.Match[str]) -> str:
+    minutes, seconds = divmod(int(_seconds(bar["elapsed"])), 60)
+    rate = f"{float(bar['rate']):.2f}{bar['unit']}" if bar["rate"] else "?it/s"
+    return f"| | {bar['count']} [{minutes // 60}:{minutes % 60:02}:{seconds:02}<?, {rate}]"
 
 
 def _read_message(text: str) -> StepLine | None:
@@ -89,6 +106,8 @@ def _read_message(text: str) -> StepLine | None:
         waiting = _WAITING.search(text)
         if waiting:
             return StepLine(Form("", None, (), waiting=waiting[0][:200].rstrip()), None, None, None, None, clock, ())
+    if not (layout.epoch or any(each.kind in LOSSES for each in form.figures)) and _TRAINING_HEADING.search(text):
+        return StepLine(Form("", "training", ()), None, None, None, None, clock, ())
     if not (form.figures or form.overflow or layout.step or layout.epoch):
         if _VALIDATION_HEADING.search(text):
             return StepLine(Form("", "validation", ()), None, None, None, None, clock, ())
@@ -109,6 +128,9 @@ def _read_bar(bar: re.Match[str], postfix: str) -> StepLine:
     # The row of a table whose header was not seen. Its first column is the epoch: `3/100  2.1G  1.48  640:`
     is_row = layout.form.counter == "count" and not layout.epoch and not layout.values
     epoch, epochs = _count(text, layout.step if is_row else layout.epoch)
+    if total is None and layout.step and layout.step[1] and not is_row:  # the label has the count, and its total
+        counted, total = _count(text, layout.step)
+        step = int(counted or 0)
     rate = float(bar["rate"]) if bar["rate"] else None
     if rate and bar["slow_unit"]:
         rate = 1 / rate

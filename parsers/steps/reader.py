@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from ...model.run import Run
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Form, Sample, StepLog
-from ..engine.line import count_lines
+from ..engine.line import count_lines, decode
 from ..engine.streams import Stream, Streams
 from .block import LONGEST_RECORD, Block
+from .closing import closing_line
 from .lines import StepLine, read_line
+from .results import last_results
 from .search import STEP_LINE, TABLE_ROW, UNUSUAL
 from .tables import Columns, columns_of, may_be_header, with_names
 from .thinning import Statement, Thinning
@@ -22,6 +24,7 @@ _SMALLEST_BLOCK = 16 * 1024
 _LARGEST_BLOCK = 1024 * 1024
 _BLOCKS_A_DOUBLING = 32
 _LOOKAHEAD = 32 * 1024  # a block is read for good only once this much has followed it
+_LAST_LINES = 160  # where a result or a closing line is looked for
 _SAMPLE_BYTES = 256  # of each block, past the steps that are all read
 # The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
 _CLOSELY_KEPT_LOGS = 8
@@ -73,7 +76,18 @@ class StepReader:
         thinning = self._new_thinning() if self._run_starts else self._thinning.copied()
         newest = self._read(held[:end], self._offset, self._line, thinning, ends=True)
         self._log.newest = newest + self._unfinished(held, end, ended=ended)
+        lines = self._last_lines(held if ended else held[:end])
+        self._log.results, self._log.closing = last_results(lines), closing_line(lines)
         self._show(thinning)
+
+    def _last_lines(self, held: bytes) -> list[tuple[int, str]]:
+        """With their numbers, and without blank ones. Of a bar, only the last redraw."""
+        most = _LAST_LINES if self._source < _CLOSELY_KEPT_LOGS else _LAST_LINES // 8
+        lines = held[-_LOOKAHEAD:].rsplit(b"\n", most)
+        first = self._line + count_lines(held, 0, len(held)) + 1 - len(lines)
+        numbered = list(enumerate(lines, first))[1 if len(lines) > most or len(held) > _LOOKAHEAD else 0 :]
+        texts = ((number, self._clean(line).rstrip().rpartition(b"\r")[2]) for number, line in numbered)
+        return [(number, decode(text)) for number, text in texts if text and number >= self._first_line]
 
     def _new_thinning(self) -> Thinning:
         return Thinning(1 if self._source < _CLOSELY_KEPT_LOGS else _COARSER)
@@ -98,7 +112,7 @@ class StepReader:
                 )
                 self._last_forms = {sample.form for sample in samples[-2:]}
             self._log.settled += samples
-        self._log.newest = []
+        self._log.newest, self._log.results, self._log.closing = [], [], None
         self._in_long_record = not end
         self._offset, self._line = self._offset + len(data), self._line + lines
         del held[: len(data)]
@@ -128,7 +142,7 @@ class StepReader:
         log.sampled = "all" if thinning.steps > EVERY_LOSS_STEPS else None
         if thinning.steps > EVERY_FIGURE_STEPS and log.thinned and not log.sampled:
             log.sampled = "all but losses"
-        if log.settled or log.newest:
+        if log.settled or log.newest or log.results or log.closing:
             self._run.steps[self._source] = log
         else:
             self._run.steps.pop(self._source, None)
@@ -144,15 +158,15 @@ class StepReader:
         def text_of(indexes: list[int]) -> bytes:
             return self._clean(b"\n".join(map(block.records.__getitem__, indexes)))
 
-        kept = thinning.choose(
-            self._statements(block, offset), text_of, ends=ends, keeps_all=self._run.keeps_every_step
-        )
+        statements = self._statements(block, offset)
+        kept = thinning.choose(statements, text_of, ends=ends, keeps_all=self._run.keeps_every_step)
+        numbers = thinning.number_losses(statements, kept)
         samples: list[Sample] = []
         counted = 0
         for index, begin in zip(kept, block.starts(kept), strict=True):
             line += count_lines(data, counted, begin) if begin > counted else 0
             counted = begin
-            samples += self._samples(block.records[index], offset + begin, line)
+            samples += self._samples(block.records[index], offset + begin, line, numbers.get(index, 0))
         return samples
 
     def _note_headers(self, block: Block, offset: int) -> None:
@@ -191,11 +205,11 @@ class StepReader:
         line = self._line + count_lines(held, 0, len(held))
         return self._samples(record, self._offset + start, line, whole=ended or b"%|" not in record)
 
-    def _samples(self, record: bytes, offset: int, line: int, *, whole: bool = True) -> list[Sample]:
+    def _samples(self, record: bytes, offset: int, line: int, nth: int = 0, *, whole: bool = True) -> list[Sample]:
         if line < self._first_line:
             return []
         parsed = self._parse(record, self._columns_at(offset) if self._headers else None, whole=whole)
-        return [Sample(offset, line, rank, process, *step_line) for step_line, rank, process in parsed]
+        return [Sample(offset, line, rank, process, *step_line, nth) for step_line, rank, process in parsed]
 
     def _parse(self, record: bytes, columns: Columns | None, *, whole: bool = True) -> list[_Parsed]:
         if whole and (known := self._parsed.get((record, columns))) is not None:

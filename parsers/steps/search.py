@@ -40,20 +40,27 @@ class Search:
 _SEPARATORS = r"(?:[^A-Za-z0-9\r\n]|\x1b\[[0-9;]+m)+"
 _LOSS = rf"(?i)loss[\w/]*(?: [a-z]+)*{_SEPARATORS}(?:tensor\(|np\.float)?(?:\d|nan|inf)"
 _COUNTERS = (
-    rf"(?i)(?:step|iter|iteration|epoch|batch|episode|update)s?(?:\(\w+\))?(?:{_SEPARATORS})?\d",
+    rf"(?i)(?:step|iter|iteration|epoch|batch|episode|update|round)s?(?:\(\w+\))?(?:{_SEPARATORS})?\d",
     r" \[[\d:]+:\d\d[<,]",
     r"\d ?(?:it/s|s/it|steps?/s|s/step)",
 )
 _MEMORY = r"(?i)mem(?:ory)?(?: \w+)*[:=] *[\d.]+ ?[mg]i?b"
-_HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance|metrics))"
+_HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance|metrics)|running prediction)"
+_START = (
+    r"(?i)(?:running|start|starting|begin|beginning)[a-z ]{1,14}(?:train|fine)",
+    r"(?i)training (?:start|begin)|(?:ion|ing|train) steps",
+)
 _WAITING = ("aiting for ", "aiting in ", "aiting on ", "aiting to ", "till waiting", "o available ")
 _NOT_FINITE = ("nan", "NaN", "NAN", "Inf", *(re.escape(f"inf{after}") for after in " ,;|'\")]}\t\r\n\x1b"))
-_TABLE_HEADER = r"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,])[^\r\n]*loss"
+_TABLE_HEADERS = (
+    r"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,])[^\r\n]*loss",
+    r"(?i)(?:epoch|step|iter|iteration)(?:\t|  +| ?\| *)[a-z]\w*(?:\t|  | ?\|)",
+)
 _VALIDATION_LOSS = spellings(
     ("val", "Val", "valid", "Valid", "alidation", "test", "Test"), list("_/ "), ("loss", "Loss")
 )
 
-STEP_LINE = Search(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_WAITING, _TABLE_HEADER)
+STEP_LINE = Search(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_START, *_WAITING, *_TABLE_HEADERS)
 TABLE_ROW = Search(r"\d[ \t|,]+(?:-?\d+\.\d|nan)")
 # What is read even in the part of a log that is otherwise only sampled.
 UNUSUAL = Search(*_NOT_FINITE, *_VALIDATION_LOSS, *_WAITING)

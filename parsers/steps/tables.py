@@ -14,6 +14,7 @@ _VALUE = re.compile(r"-?(?:\d[\d.:/]*(?:e[-+]?\d+)?[A-Za-z%]{0,3}|nan|inf)", re.
 _COUNT = re.compile(r"\d+(?:/\d+)?")
 _BAR_START = re.compile(r": +\d{1,3}%")
 _MOST_COLUMNS = 40
+_FEW_COLUMNS = 4
 _HEADER_START = re.compile(rb"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,]) *[a-z]")
 
 
@@ -22,14 +23,15 @@ def may_be_header(record: bytes) -> bool:
 
 
 def columns_of(text: str) -> Columns | None:
-    """The names in a header that starts with a counter and has a loss."""
+    """The names in a header that starts with a counter, and has a loss or is laid out in columns."""
     found = _HEADER.search(text)
     if found is None:
         return None
     columns = tuple(_BETWEEN_NAMES.split(found[0].rstrip(" |\t")))
     if len(columns) > _MOST_COLUMNS or not all(map(_NAME.fullmatch, columns)) or not names.counter_named(columns[0]):
         return None
-    return columns if any("loss" in names.words_of(name) for name in columns) else None
+    is_in_columns = len(columns) > 2 and "," not in found[0]
+    return columns if is_in_columns or any("loss" in names.words_of(name) for name in columns) else None
 
 
 def with_names(text: str, columns: Columns) -> str:
@@ -37,9 +39,10 @@ def with_names(text: str, columns: Columns) -> str:
     bar = _BAR_START.search(text)
     cells = list(_CELL.finditer(text, 0, bar.start() if bar else len(text)))
     before, row = cells[: -len(columns)], cells[-len(columns) :]
-    if len(row) < len(columns) or not _COUNT.fullmatch(row[0][0]) or not all(_VALUE.fullmatch(each[0]) for each in row):
+    is_short = len(row) < len(columns) - (1 if len(columns) > _FEW_COLUMNS else 0)  # a wide row's last cell may be lost
+    if is_short or not _COUNT.fullmatch(row[0][0]) or not all(_VALUE.fullmatch(each[0]) for each in row):
         return text
     if before and before[-1][0].replace(".", "").isdigit():  # a row of some wider table
         return text
-    named = ", ".join(f"{name}={cell[0]}" for name, cell in zip(columns, row, strict=True))
+    named = ", ".join(f"{name}={cell[0]}" for name, cell in zip(columns, row, strict=False))
     return text[: row[0].start()] + named + text[row[-1].end() :]

@@ -5,13 +5,13 @@ number of lines so far. Of each bucket, the last line is kept, and those where a
 """
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
-from ...model.steps import EVERY_FIGURE_STEPS, LOSSES
+from ...model.steps import EVERY_FIGURE_STEPS, LOSSES, Form
 from .extremes import Numbers, lows_and_highs
 from .lines import StepLine
 
@@ -38,7 +38,7 @@ class Statement(NamedTuple):
 
     @property
     def is_heading(self) -> bool:
-        return self.last.form.phase == "validation" and not self.last.values
+        return self.last.form.phase is not None and not self.last.values
 
     @property
     def steps(self) -> int:
@@ -55,13 +55,16 @@ class Thinning:
     left_out: int = 0
     steps_by_form: Counter[Hashable] = field(default_factory=Counter[Hashable])
     _lines: Counter[Hashable] = field(default_factory=Counter[Hashable])  # of each print statement so far
+    _losses: Counter[Form] = field(default_factory=Counter[Form])  # those with no step
 
     @property
     def steps(self) -> int:
         return max(self.steps_by_form.values(), default=0)
 
     def copied(self) -> "Thinning":
-        return replace(self, steps_by_form=self.steps_by_form.copy(), _lines=self._lines.copy())
+        return replace(
+            self, steps_by_form=self.steps_by_form.copy(), _lines=self._lines.copy(), _losses=self._losses.copy()
+        )
 
     def choose(
         self, statements: list[Statement], text_of: Callable[[list[int]], bytes], *, ends: bool, keeps_all: bool
@@ -97,6 +100,19 @@ class Thinning:
         self.kept += len(kept)
         self.left_out += lines - len(kept)
         return sorted(kept)
+
+    def number_losses(self, statements: list[Statement], kept: list[int]) -> dict[int, int]:
+        """For each kept loss that has no step, by its index: how many its print statement has printed."""
+        by_form: defaultdict[Form, list[int]] = defaultdict(list)
+        for statement in statements:
+            if statement.last.step is None and any(figure.kind in LOSSES for figure in statement.last.form.figures):
+                by_form[statement.last.form] += statement.indexes
+        numbers: dict[int, int] = {}
+        for form, indexes in by_form.items():
+            indexes.sort()
+            numbers |= {index: self._losses[form] + bisect_left(indexes, index) + 1 for index in {*kept} & {*indexes}}
+            self._losses[form] += len(indexes)
+        return numbers
 
     def _of_each_bucket(
         self, example: StepLine, numbers: Numbers, before: int, lines: int, every_figure: bool

@@ -191,6 +191,12 @@ def test_a_run_without_the_steps_or_the_kernels_is_incomplete_whatever_else_it_h
     assert diff(a, b).incomplete == "B timed none of A's kernels"
 
 
+def test_results_are_listed_by_name_and_fail_nothing():
+    found = diff(read("accuracy: 0.80, f1: 0.5\nlatency 2.0 ms\n"), read("accuracy: 0.40, f1: 0.5\nrecall: 0.1\n"))
+    assert [change[:5] for change in found.changes] == [("result", "changed", "accuracy", "0.80", "0.40")]
+    assert (found.changes[0].ratio, [change.name for change in found.unchanged]) == (0.5, ["f1"])
+
+
 def test_a_stall_every_fifth_step_is_slower():
     a, b = (
         read(loop("step {n}/1000 loss 2.0 time: {loss}ms", range(1, 1001), lambda n, slow=slow: 100 if n % 5 else slow))
@@ -256,7 +262,7 @@ def test_pytests_exit_code_for_no_tests_is_incomplete_and_any_other_is_worse(cod
 )
 def test_a_lone_time_that_is_not_a_steps_gates_nothing(line):
     found = diff(read(line.format("1.0") + "\n"), read(line.format("9.0") + "\n"))
-    assert (found.changes, found.answer.speed) == ([], "unknown")
+    assert (found.worse, found.answer.speed) == (False, "unknown")
 
 
 def test_a_short_training_is_judged_by_all_its_readings():

@@ -49,8 +49,8 @@ def said(log):
     return " · ".join([found["headline"], *found["warnings"]])
 
 
-def of_logs(*logs, ranked):
-    run = Run(sources=[Source(f"{n}.log", n if ranked else None) for n in range(len(logs))])
+def of_logs(*logs, ranked=False, names=("0.log", "1.log", "2.log")):
+    run = Run(sources=[Source(names[n], n if ranked else None) for n in range(len(logs))])
     for source, log in enumerate(logs):
         scanner = Scanner(run, source)
         scanner.feed(log.encode())
@@ -161,6 +161,43 @@ def test_inside_a_test_it_only_warns_and_after_the_tests_it_fails():
 def test_a_sweep_with_a_finite_trial_only_warns(trials):
     assert alarms("".join(diverging(since) for since in trials)) == [("not finite", False)]
     assert of_logs(*map(diverging, trials), ranked=False)["status"] == "no-failure-seen"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        diverging(99, last=8),
+        loop("iter {n} recon_loss {loss}", range(1, 21)),
+        loop("step {n} loss 2.0", range(0, 99, 7)),
+    ],
+    ids=["a copy that was cut short", "another script", "other steps"],
+)
+def test_two_logs_are_a_sweep_only_if_they_look_like_one(other):
+    assert of_logs(other, diverging(10))["status"] == "failed"
+
+
+def test_three_epochs_of_nan_fail_the_run_and_two_do_not():
+    assert alarms(diverging(1, "Epoch {n}/3 loss {loss}", last=3)) == [("not finite", True)]
+    assert alarms(diverging(2, "Epoch {n}/3 loss {loss}", last=3)) == []
+
+
+@pytest.mark.parametrize("line", ["{{'loss': {loss}, 'grad_norm': 1.0, 'epoch': 0.{n:02}}}", "loss: {loss}"])
+def test_a_bar_in_one_stream_has_its_losses_in_the_other(line):
+    logs = bars(500, steps=range(101)), "starting\n" + loop(line, range(5, 55, 5), lambda n: NAN if n > 25 else 2.5)
+    found = of_logs(*logs, names=("job-7.err", "job-7.out"))
+    steps = found["steps"]
+    assert (steps["step"], steps["total"], steps["not_finite_since"], steps["seconds_per_step"]) == (100, 500, 60, 0.5)
+    assert [(alarm["log"], alarm["line"]) for alarm in steps["alarms"]] == [(1, 7)]
+    assert of_logs(*logs, names=("other.err", "job-7.out"))["steps"]["total"] is None
+
+
+def test_a_resumed_run_is_timed_afresh_and_drops_the_old_plan():
+    trial = epochs(
+        2, lambda e: loop(f"{{clock}} Epoch {e}/2 [{{loss}}/60] loss 2.5", range(60 * e, 60 * e + 60), lambda n: n % 60)
+    )
+    full = loop("{clock} Epoch 3 [{loss}/60] loss 2.5", range(200, 500, 5), lambda n: n // 5 - 40)
+    steps = report(trial + full)["steps"]
+    assert (steps["epoch"], steps["epochs"], steps["seconds_per_step"], steps["alarms"]) == (3, None, 5, [])
 
 
 def test_trials_in_processes_of_their_own_are_a_sweep():
@@ -295,6 +332,9 @@ def test_a_bars_average_over_a_compile_is_not_the_rate():
         ("step {n} loss 1.0 | elapsed: {n}.0s", 1),
         ("step {n} loss 1.0 time: 0.25 data_time: 0.01", 0.25),
         ("step {n} loss 1.0 took 12.5s", None),
+        ("step {n} loss 1.0 update_s:0.02 data_s:0.4", None),
+        ("step {n} loss 1.0 timing_s/update_actor:5.5 - timing_s/step:41.5", 41.5),
+        ("eta: 2 days, {clock}  iter: {n}  loss: 1.0  time: 0.25  data_time: 0.01", 0.25),
         ("step {n} loss 1.0 | 4000 tok/s", None),
     ],
 )

@@ -3,6 +3,7 @@
 import math
 
 from ...analysis.steps.divergence import final_streak, not_finite
+from ...analysis.steps.ending import closing_of
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
 from ...analysis.steps.spikes import loss_spikes
@@ -20,8 +21,17 @@ _MOST_LISTED = 100
 def steps_data(run: Run, options: ViewOptions) -> Json:
     progress = options.once(progress_of, run)
     training = progress.training
+    closed, work = closing_of(run), progress.other_work
+    ending: Json = {
+        "results": [
+            {"name": result.name, "value": result.value, "text": result.text, **place_data(place)}
+            for place, result in progress.results
+        ],
+        "closing_line": {"text": closed[1].words, **place_data(closed[0])} if closed else None,
+        "progress": {"done": work.done, "total": work.total, **place_data(work.place)} if work else None,
+    }
     if training is None and progress.counted is None:
-        return {"steps": None}
+        return {"steps": None, **ending}
     speed, stall = progress.speed, progress.speed.stall
     steps = _printed(run, training, progress) if training else _unprinted(progress)
     steps |= {
@@ -34,7 +44,7 @@ def steps_data(run: Run, options: ViewOptions) -> Json:
             for alarm in alarms(run, options)
         ],
     }
-    return {"steps": steps}
+    return {"steps": steps, **ending}
 
 
 def _printed(run: Run, training: Training, progress: StepProgress) -> Json:

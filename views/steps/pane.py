@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from itertools import islice
 
 from ...analysis.steps.divergence import final_streak
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
 from ...analysis.steps.training import CHART_POINTS, Training, Value
 from ...analysis.units import counted, joined
+from ...model.place import Place
 from ...model.run import Run
-from ...model.steps import PACE_KINDS, Figure
-from ..phrases import nothing
+from ...model.steps import PACE_KINDS, Figure, Result
+from ..phrases import nothing, where
 from ..sheet.cells import Cell, Column, Graph, LazyRows, Row, RowBuilders, Sheet, Span, Spans, Tone, ViewOptions
 from ..sheet.charts import Chart, side_by_side, trend
 from .charts import (
@@ -28,11 +30,12 @@ from .charts import (
     span_of,
 )
 from .points import figure_sheet
-from .words import amount, at_step, pace, position, rate, reached, sampling_note, stall_words, typical_pace
+from .words import amount, at_step, pace, position, rate, reached, sampling_note, stall_words, typical_pace, work_words
 
 _COLUMNS = (Column(""), Column("", right=True), Column("", drop=1), Column("", stretch=True))
 _KINDS_FIRST = ("loss", "gradient norm", "learning", "memory", "loss term", "other")
 _DASHBOARD_FIGURES = 5
+_DASHBOARD_RESULTS = 3
 _TIMING_RANGE = 0.25  # so that jitter in a steady rate does not fill its trend
 _LONGEST_NAME = 28
 _TREND_POINTS = 384
@@ -49,6 +52,9 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
     training = progress.training
     if training is None and progress.counted:
         return _counted_sheet(run, progress)
+    if training is None and (progress.results or progress.other_work):
+        summary = [Span(work_words(progress.other_work) or "the last figures printed")]
+        return Sheet(TITLE, summary, _COLUMNS, LazyRows.of(_result_rows(run, progress)), noun="figures")
     if training is None:
         return nothing(TITLE, "none printed" if options.rank is None else f"none printed by rank {options.rank}")
     figures = _other_figures(training)
@@ -63,10 +69,23 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
         rows["rate"] = partial(_rate_row, training, progress)
     if stall := stall_words(progress):
         rows["stall"] = partial(Row, "stall", [Span(joined(typical_pace(progress), stall))])
+    charted = {figure.name for figure in figures if training.count(figure) > 1}
+    results = {name: row for name, row in _result_rows(run, progress).items() if name not in charted}
+    figures, shown = ([figure for figure in each if figure.name not in results] for each in (figures, shown))
+    rows |= dict(islice(results.items(), _DASHBOARD_RESULTS))
     rows |= {figure: partial(_figure_row, training, figure) for figure in shown}
+    rows |= results if options.roomy or options.everything else {}
     more = counted(len(figures) - len(shown), "more figure") if len(shown) < len(figures) else ""
     footer = joined(more, sampling_note(run.steps[training.source]))
     return Sheet(TITLE, [Span(position(training))], _COLUMNS, LazyRows.of(rows), footer=footer, noun="figures")
+
+
+def _result_rows(run: Run, progress: StepProgress) -> RowBuilders:
+    def row(place: Place, result: Result) -> Row:
+        cells = [result.name, Span(result.text, "strong"), Span(where(run, place), "dim"), ""]
+        return Row(result.name, cells, place=place, copy=result.text)
+
+    return {each.result.name: partial(row, *each) for each in progress.results}
 
 
 def _counted_sheet(run: Run, progress: StepProgress) -> Sheet:
@@ -78,8 +97,9 @@ def _counted_sheet(run: Run, progress: StepProgress) -> Sheet:
             name = "" if steps.rank is None else f"rank {steps.rank}"
             cells = [name, Span(pace(own) or "", "strong"), Span(reached(own) or "", "dim"), stall_words(own) or ""]
             rows[process] = partial(Row, process, cells)
+    rows |= _result_rows(run, progress)
     summary = [Span(reached(progress) or "")]
-    return Sheet(TITLE, summary, _COLUMNS, LazyRows.of(rows), footer="counted at the optimizer", noun="processes")
+    return Sheet(TITLE, summary, _COLUMNS, LazyRows.of(rows), footer="counted at the optimizer")
 
 
 def _other_figures(training: Training) -> list[Figure]:

@@ -2,12 +2,16 @@
 
 import math
 
+from ...analysis.steps.ending import OtherWork
 from ...analysis.steps.progress import StepProgress
+from ...analysis.steps.tracks import is_training_loss
 from ...analysis.steps.training import CHART_POINTS, Training
 from ...analysis.units import duration, joined, number, size
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
 
 _WORTH_TWO_RATES = 1.1
+_RESULTS_IN_A_VERDICT = 3
+_TERMS_IN_A_VERDICT = 2
 _SECONDS = Figure("time", "time", "s")
 
 
@@ -71,8 +75,10 @@ def time_left(progress: StepProgress) -> str | None:
 
 
 def latest_loss(training: Training) -> str | None:
+    """Or the first terms, where their sum is not printed."""
     if training.loss is None:
-        return None
+        terms = [figure for figure in training.figures if is_training_loss(figure)][:_TERMS_IN_A_VERDICT]
+        return joined(*(f"{term.name} {number(training.latest(term).value)}" for term in terms)) or None
     name = "loss" if training.loss.kind == "loss" else training.loss.name
     return f"{name} {number(training.charted(training.loss, CHART_POINTS)[-1].value)}"
 
@@ -110,10 +116,30 @@ def reached(progress: StepProgress) -> str | None:
     return f"step {progress.counted.counts[-1].steps:,}" if progress.counted else None
 
 
+def work_words(work: OtherWork | None) -> str | None:
+    """As in `811 of 900 · 5 it/s · 18 s left`."""
+    if work is None:
+        return None
+    left = (
+        f"{duration(work.seconds * (work.total - work.done))} left" if work.seconds and work.total > work.done else None
+    )
+    return joined(f"{work.done:,} of {work.total:,}", rate(None, work.seconds) if work.seconds else None, left)
+
+
+def result_words(progress: StepProgress) -> str:
+    """The most telling few. Beside a training, only scores and speeds are."""
+    results = [result for _, result in progress.results]
+    if progress.training:
+        results = [result for result in results if result.kind in ("score", "speed")]
+    return joined(*(f"{result.name} {result.text}" for result in results[:_RESULTS_IN_A_VERDICT]))
+
+
 def live_progress(progress: StepProgress) -> str:
     """For the verdict line of a live run."""
     training = progress.training
-    if training is None:
+    if training is None and progress.counted:
         return joined(reached(progress), pace(progress))
+    if training is None:
+        return joined(work_words(progress.other_work), result_words(progress))
     left = f"that was its last {training.noun}" if training.is_at_last_step else time_left(progress)
     return joined(position(training), pace(progress), left, latest_loss(training))

@@ -19,6 +19,19 @@ def test_a_training_is_read(name):
     assert reached(log) == (60, total, 2.5)
 
 
+@pytest.mark.parametrize(
+    ("log", "expected"),
+    [
+        ("***** Running training *****\n  Num examples = 9,600\n" + bars(500), (60, 500, None)),
+        ("Epoch  gpu_mem  box  obj  size\n" + loop(" {n}/99  6.0G  0.08  0.03  640"), (60, 99, None)),
+        (loop("loss: {loss}", range(30_000), lambda n: n % 7 + 0.5), (30_000, None, 4.5)),
+    ],
+    ids=["announced bar", "table without a loss", "many losses without a counter"],
+)
+def test_thin_progress_counts(log, expected):
+    assert reached(log) == expected
+
+
 @pytest.mark.parametrize("name", NOT_TRAININGS)
 def test_other_counting_is_no_training(name):
     assert reached(NOT_TRAININGS[name]) is None

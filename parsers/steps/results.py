@@ -1,0 +1,140 @@
+"""The named figures in a log's last lines: scores, times and throughput, on lines or in a small table."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ...model.steps import Result
+from . import names
+
+_LONGEST_LINE = 1000
+_LONGEST_GAP = 8  # lines between two that belong to one result
+_MOST_RESULTS = 40
+_MOST_ROWS = 30
+
+_NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?=[ .]|$)|\d{1,15})(?:\.\d{1,30})?(?:[eE][-+]?\d{1,3})?"
+_UNIT = (
+    r" ?%|[x×]\b| ?(?:[A-Za-z]{1,10}/(?:s|sec)|[mµu]?s(?:/[a-z]+)?|secs?|seconds|[KMGT]i?B|dB|[TG]FLOP[Ss])\b(?![:=])"
+)
+_WORD = r"(?:\d{1,3}-)?[A-Za-z][\w@/.-]{0,60}"
+_FIGURE = re.compile(
+    rf"(?<![\w@/.-])(?P<name>{_WORD}(?: (?:{_WORD}|\d{{1,2}}(?=:))){{0,5}}?)(?: ?\((?P<note>[^()]{{1,20}})\))?['\"]?"
+    rf"(?: *(?P<sign>[:=])| (?P<verb>is|of|was)(?= ))?(?:(?<=[:=])| ) *(?:['\"]|tensor\(|np\.float\d\d\()?"
+    rf"(?P<value>{_NUMBER})(?: ?/ ?(?P<total>\d{{1,9}}))?(?P<unit>{_UNIT})?(?![\w/:]|[.,-]\d)"
+)
+# Clocks, a logger's name and level, and the place in the code: all up to the last of them.
+_PREFIX = re.compile(
+    r"^(?:.{0,160}(?:\d\d:\d\d:\d\d(?:[.,]\d+)?\]?(?<![:=] \d\d:\d\d:\d\d)|\b(?:INFO|DEBUG)\b\]?|\.py:\d+\]|pid=\d+\))"
+    r"(?: - [\w.]+ -| >>)?|\[rank\d+\]|wandb(?=:))?[\s:|-]*"
+)
+_NO_RESULT = re.compile(
+    r"%\||Warning|WARN|Error\b|ERROR|^\s*File \"|https?://|^[VWEI]\d{4} "
+    r"|AUTOTUNE|[Aa]utotun|num_choices|Namespace\(|^\s*(?:\+|export) "
+)
+_BAR = re.compile(r": +\d{1,3}%.*")
+_BETWEEN_CELLS = re.compile(r"\s*[|│┃,\t]\s*|\s{2,}")
+_RULE = re.compile(r"[\s|│┃+:=─━┡╇┩├┼┤-]*")
+_CELL_VALUE = re.compile(rf"(?P<value>{_NUMBER})(?P<unit>{_UNIT})?")
+_GENERIC_COLUMNS = ("value", "score", "result")
+
+
+class _Figure(NamedTuple):
+    name: str
+    value: float
+    text: str
+
+
+def last_results(lines: Sequence[tuple[int, str]]) -> list[Result]:
+    """From numbered lines: the last run of lines with figures, and of each name the last value."""
+    found: dict[str, Result] = {}
+    gap = 0
+    for index in reversed(range(len(lines))):
+        figures = _figures_at(lines, index)
+        gap = 0 if figures else gap + 1
+        if len(found) >= _MOST_RESULTS or (found and gap > _LONGEST_GAP):
+            break
+        for figure in reversed(figures):
+            found.setdefault(figure.name, Result(*figure, names.result_kind(figure.name, figure.text), lines[index][0]))
+    return list(reversed(found.values()))
+
+
+@lru_cache(maxsize=1024)
+def message_of(text: str) -> str:
+    """A line without its logger's prefix."""
+    return _PREFIX.sub("", text[:_LONGEST_LINE], count=1)
+
+
+def _figures_at(lines: Sequence[tuple[int, str]], index: int) -> Sequence[_Figure]:
+    text = lines[index][1]
+    above = (text for _, text in reversed(lines[max(0, index - _MOST_ROWS) : index]))
+    cells = _cells(text)
+    if _is_row(cells):
+        header = next((each for each in map(_cells, above) if each and not _is_row(each)), ())
+        return list(_of_row(cells, header))
+    if text.startswith(" "):
+        heading = next((each for each in above if not each.startswith(" ")), "").rstrip()
+        return _of_line(text, message_of(heading)[:-1] if heading.endswith(":") else "")
+    return _of_line(text, "")
+
+
+@lru_cache(maxsize=1024)
+def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
+    """`heading` stands above an indented line, and may say what its figures are."""
+    if _NO_RESULT.search(text):
+        return ()
+    figures: list[_Figure] = []
+    for found in _FIGURE.finditer(message_of(text)):
+        name = names.own_name(found["name"])
+        if found["note"]:
+            name += f" ({found['note']})"
+        if name and not names.is_measure(name) and names.is_measure(heading):
+            name = f"{heading}: {name}"
+        is_named = bool(found["sign"]) or names.is_measure(name.rpartition(" ")[2])
+        figure = _figure(name, found["value"], found["total"], found["unit"])
+        if is_named and figure:
+            figures.append(figure)
+    return tuple(figures)
+
+
+def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figure | None:
+    """A whole number is a count or a setting, unless its name or its unit says that it is a measure."""
+    if not name or names.is_setting(name):
+        return None
+    if "." not in value and not (names.is_measure(name) and (total or unit or names.result_kind(name, "") == "speed")):
+        return None
+    number = float(value.replace(",", ""))
+    shown = f"{number:.5g}" if len(value.partition(".")[2]) > 4 else value
+    return _Figure(name, number, shown + (f"/{total}" if total else "") + (unit or ""))
+
+
+@lru_cache(maxsize=1024)
+def _cells(text: str) -> tuple[str, ...]:
+    if _RULE.fullmatch(text):
+        return ()
+    text = _BAR.sub("", message_of(text)).rpartition(": ")[2]  # a header may be the label of a bar
+    return tuple(_BETWEEN_CELLS.split(text.strip(" \t|│┃")))
+
+
+def _is_row(cells: Sequence[str]) -> bool:
+    has_decimal = any("." in cell and _CELL_VALUE.fullmatch(cell) for cell in cells)
+    return len(cells) > 1 and has_decimal and not any(sign in cell for cell in cells for sign in "=:([")
+
+
+def _of_row(cells: Sequence[str], header: Sequence[str]) -> Iterator[_Figure]:
+    """Columns are matched from the right, since a header often leaves the rows' labels unnamed."""
+    if len(header) < len(cells) - 1 or len(header) > len(cells):
+        header = ()
+    columns = [*[""] * (len(cells) - len(header)), *header]
+    labels: list[str] = []
+    for cell, column in zip(cells, columns, strict=True):
+        found = _CELL_VALUE.fullmatch(cell)
+        if found is None:
+            if any(map(str.isalpha, cell)) and cell.lower() not in ("all", "none"):
+                labels.append(cell)
+        elif column.lower() in _GENERIC_COLUMNS or (len(cells) == 2 and labels):
+            name = " ".join(dict.fromkeys([*labels[:1], *labels[-1:]]))
+            if (column or names.is_measure(name)) and (figure := _figure(name, found["value"], None, found["unit"])):
+                yield figure
+        elif column and (figure := _figure(" ".join([*labels[:1], column]), found["value"], None, found["unit"])):
+            yield figure

@@ -1,0 +1,106 @@
+"""What a run came to, and whether its log ends where the job meant it to."""
+
+import pytest
+from log_kit import read, traceback
+from steps_kit import bars, epochs, loop, report
+
+from inductop.analysis.steps.progress import progress_of
+from inductop.views.steps.words import live_progress
+
+HALF = loop("step {n}/120 loss {loss}")
+SERVING = (
+    "(Server pid=7) INFO 05-04 09:01:30 [loggers.py:248] Avg generation throughput: 6{n}.5 tokens/s, Running: 12 reqs"
+)
+
+
+@pytest.mark.parametrize(
+    ("log", "results"),
+    [
+        ("Total: 4241, Correct: 2385, Accuracy: 56.24%\n", {"Accuracy": "56.24%"}),
+        ("correct: 7/12\nmean speedup: 1.184x\nSaved to out/a.json\n", {"correct": "7/12", "mean speedup": "1.184x"}),
+        ("{'eval_f1': 0.8812345678, 'epoch': 3.0}\n", {"eval_f1": "0.88123"}),
+        ("2027-01-01 10:00:00,123 - INFO - chamfer distance = 0.0312\n", {"chamfer distance": "0.0312"}),
+        ("[05/04 09:03:01] run INFO: paste: mIoU,mACC\n[05/04 09:03:01] run INFO: paste: 47.3,60.2\n", {"mIoU": "47.3", "mACC": "60.2"}),
+        ("Class   Images   mAP50\n  all   150   0.842\n", {"mAP50": "0.842"}),
+        ("┃ Test metric ┃ DataLoader 0 ┃\n┡━━━╇━━━┩\n│ test_acc │ 0.98 │\n└───┴───┘\n", {"test_acc": "0.98"}),
+        ("|Tasks|n-shot|Metric|Value|\n|---|---:|---|---:|\n|arc|0|acc|0.57|\n", {"arc acc": "0.57"}),
+        ("peak memory (GB):\n  card 0: 6.412\n", {"peak memory (GB): card 0": "6.412"}),
+        (loop(SERVING), {"Avg generation throughput": "660.5 tokens/s"}),
+        (loop("step {n} loss {loss} acc 0.5") + "Test accuracy 0.91\n", {"Test accuracy": "0.91"}),
+        (loop("epoch {n} loss {loss} val_acc 0.{n}"), {"val_acc": "0.6"}),
+        ("lr: 0.001, weight_decay=0.01, batch_size: 32\ntorch version: 2.5\nloading took 3.5s\n", {}),
+        ("accuracy: 0.91\n" + "other output\n" * 99, {}),
+        ("accuracy: 0.91\n" + HALF, {}),
+    ],
+)  # fmt: skip
+def test_the_last_named_figures_are_the_result(log, results):
+    assert {each["name"]: each["text"] for each in report(log)["results"]} == results
+
+
+def test_the_verdict_leads_with_scores():
+    found = report("time: 3.5s\nlatency: 2.5 ms\nf1: 0.9\n")
+    assert (found["status"], found["steps"]) == ("no-failure-seen", None)
+    assert found["headline"] == "the log ends with f1 0.9 · latency 2.5 ms · time 3.5s"
+
+
+def test_work_that_is_no_training_has_progress_but_no_steps():
+    log = bars(500, "Generating")
+    assert live_progress(progress_of(read(log))) == "60 of 500 · 2 it/s · 3m40s left"
+    assert (report(log)["steps"], report(log)["status"]) == (None, "incomplete")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Training finished!",
+        "10:00:00 - INFO - Finished training in 3 minutes",
+        "Early stopping at epoch 7",
+        "{'train_runtime': 9.1, 'epoch': 1.0}",
+        "`Trainer.fit` stopped: `max_time` reached.",
+        "[rank0]: Training complete.\n[rank1]: Training complete.",
+        "All done.",
+        "Done.",
+        "INFO:     Finished server process [7]",
+    ],
+)
+def test_a_closing_line_says_that_the_job_finished_but_passes_nothing_and_excuses_no_crash(line):
+    found = report(f"{HALF}{line}\n")
+    assert (found["status"], found["headline"][:31]) == ("no-failure-seen", "the job finished at step 60 of ")
+    assert report(f"{HALF}{traceback('ValueError: bad')}{line}\n")["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        HALF,
+        HALF + "Epoch 3 training finished\n",
+        HALF + "Finished training epoch 3\n",
+        HALF + "Evaluation complete.\n",
+        HALF + "Saving the checkpoint...\nDone.\n",
+        HALF + "EarlyStopping counter: 1 out of 7\n",
+        HALF + "Training finished\n" + bars(500, "Testing"),
+        "Training finished\n" + HALF,
+        loop("step {n}/120 loss {loss}\nTraining time: 3.5 s"),
+        loop("Epoch {n}/120 loss {loss}\nTest loss: 3.5"),
+        epochs(2, lambda e: bars(60, f"Epoch {e}/3", "loss={loss}") + "\n"),
+    ],
+)
+def test_a_log_that_stops_well_short_is_incomplete(log):
+    found = report(log)
+    assert (found["status"], found["headline"][:17], found["closing_line"]) == ("incomplete", "the log stops at ", None)
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        loop("step {n}/64 loss {loss}"),
+        loop("step {n}/100 loss {loss}", [0, 50]),
+        loop("Epoch {n}/3 loss {loss}", range(3)),
+        loop("step {n} loss {loss}"),
+        HALF + "Test accuracy: 0.91\n",
+        bars(500, "Loading") + "\n" + "serving\n" * 9,
+    ],
+    ids=["nearly there", "before its next line", "from zero", "no total", "tested", "gone on"],
+)
+def test_these_do_not_stop_short(log):
+    assert report(log)["status"] == "no-failure-seen"
