@@ -12,6 +12,7 @@ from ..model.suites import Suite
 from .launches import of_last_crashed_launch
 from .retries import failing_suites
 from .steps.divergence import divergence
+from .steps.ending import stops_short
 from .stuck import Stuck, hang_behind
 
 Status = Literal["failed", "incomplete", "passed", "no-failure-seen"]
@@ -63,7 +64,7 @@ def judge(run: Run) -> Verdict:
         test_failure = next((f.incident for suite in failing for f in suite.failures if f.incident), None)
         return _blame(run, fatal, test_failure, tests_failed=bool(failing))
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
-    cut_short = _is_cut_short(job) if job else run.lines == 0
+    cut_short = _is_cut_short(job) if job else run.lines == 0 or stops_short(run)
     if stopped or unresolved or cut_short or open_suite(run) or vanished_process(run) or run.partial:
         with_stack = (incident for incident in run.incidents if incident.role == "ctrl-c" and incident.user_frame)
         return Verdict("incomplete", interruption=interruption and next(with_stack, interruption))

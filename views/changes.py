@@ -1,14 +1,16 @@
 """A diff as a sheet."""
 
 from collections import Counter
+from functools import partial
 
 from ..analysis.diff import Diff
 from ..analysis.diff.answer import Speed
 from ..analysis.diff.benchmarks import BENCHMARK_LIMIT
-from ..analysis.diff.change import Change, Effect, moved_by
+from ..analysis.diff.change import Change, Curves, Effect, moved_by
 from ..analysis.diff.kernels import Kernels
-from ..analysis.units import counted, joined
-from .sheet.cells import Cell, Column, LazyRows, Row, Sheet, Span, Tone
+from ..analysis.units import counted, joined, number
+from .sheet.cells import Cell, Column, Graph, LazyRows, Row, Sheet, Span, Tone
+from .sheet.charts import AxisMark, Chart, Curve
 
 _LOOKS: dict[Effect, tuple[str, Tone]] = {
     "worse": ("▲", "bad"),
@@ -24,6 +26,8 @@ _SPEED_TONES: dict[Speed, Tone] = {
     "same": "strong",
     "unknown": "dim",
 }
+_CHART_LINES = 9
+_LEAST_CHART_LINES = 4
 _COLUMNS = (
     Column(""),
     Column("", drop=1),
@@ -37,7 +41,8 @@ _COLUMNS = (
 def changes_sheet(diff: Diff, before: str, after: str) -> Sheet:
     changes = [*diff.changes, *diff.unchanged]
     effects = Counter(change.effect for change in diff.changes)
-    above: list[Cell] = [Span(diff.answer.text, _SPEED_TONES[diff.answer.speed])]
+    has_worse_loss = any(change.curves and change.effect == "worse" for change in changes)
+    above: list[Cell] = [Span(diff.answer.text, "bad" if has_worse_loss else _SPEED_TONES[diff.answer.speed])]
     if diff.incomplete:
         above.append(Span(f"? {diff.incomplete}", "warn"))
     elif not diff.changes:
@@ -75,11 +80,20 @@ def _kernels_compared(kernels: Kernels) -> str:
     )
 
 
+def _chart(curves: Curves) -> Chart:
+    start, end = min(curves.before[0][0], curves.after[0][0]), max(curves.before[-1][0], curves.after[-1][0])
+    marks = [] if curves.parted is None else [AxisMark(curves.parted, "▲", "they part", "warn")]
+    both = [Curve("B", curves.after, "series2"), Curve("A", curves.before, "series1")]
+    return Chart(both, (start, end), partial(number, digits=3), (f"{curves.noun} {start:,.0f}", f"{end:,.0f}"), marks)
+
+
 def _row(change: Change) -> Row:
     mark, tone = _LOOKS[change.effect]
     ratio = Span(moved_by(change.ratio) if change.ratio else "", tone)
     subject = Span("run" if change.subject == change.name else change.subject, "dim")
     words = (Span(text, "dim" if tone == "dim" else "plain") for text in (change.name, change.before, change.after))
     copy = joined(f"{change.name}: {change.before} → {change.after}", change.why)
-    under = [Span(f"     {change.why}", "dim")] if change.why else []
+    under: list[Cell | Graph] = [Span(f"     {change.why}", "dim")] if change.why else []
+    if change.curves:
+        under.append(Graph(_chart(change.curves).draw, _CHART_LINES, least=_LEAST_CHART_LINES))
     return Row(None, [Span(mark, tone), subject, *words, ratio], under, change.place, copy=copy)

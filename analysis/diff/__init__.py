@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from ...model.run import Run
-from ..tuning.payoff import is_warm
-from .answer import Answer, answer
+from .answer import Answer, answer, why_incomplete
 from .change import Change, Effect
 from .compiles import compile_changes
 from .kernels import MEDIAN_KERNEL, Kernels, compare_kernels
@@ -13,7 +12,7 @@ from .memory import memory_changes, peak_allocated
 from .outcomes import outcome_changes, ran_none_of_the_tests
 from .profiles import profile_changes
 from .setting import cards_of, setting_changes
-from .steps import STEP_TIME, step_changes
+from .steps import step_changes
 
 __all__ = ["Diff", "diff", "peak_allocated"]
 
@@ -47,20 +46,10 @@ def diff(a: Run, b: Run, history: Sequence[Run] = ()) -> Diff:
     ]
     changes = sorted((change for change in found if change.effect != "same"), key=_importance)
     unchanged = [change for change in found if change.effect == "same"]
-    incomplete = _why_untimed(b, found, kernels) if same_tests else "B ran none of A's tests"
+    incomplete = why_incomplete(a, b, kernels, same_tests=same_tests)
     return Diff(answer(found, kernels), changes, unchanged, kernels, incomplete)
 
 
 def _importance(change: Change) -> tuple[int, bool, float]:
     one_kernel = change.subject in ("kernel", "profile") and change.name != MEDIAN_KERNEL
     return _EFFECTS.index(change.effect), one_kernel, -abs((change.ratio or 1) - 1)
-
-
-def _why_untimed(b: Run, found: list[Change], kernels: Kernels) -> str | None:
-    if kernels.compared or kernels.only_after or not kernels.only_before:
-        return None
-    if any(change.effect in ("worse", "better") or change.name == STEP_TIME for change in found):
-        return None  # something else was compared
-    if is_warm(b) and not (b.job and b.job.cold):
-        return "B timed none of A's kernels: its cache was warm, and inductop run --cold tunes again"
-    return "B timed none of A's kernels"

@@ -53,7 +53,7 @@ CASES = {
     "the next command": (step_lines(0, 50) + UNCAUGHT + step_lines(0, 2000), CRASHED),
     "the next command, after buffered steps": (UNCAUGHT + step_lines(0, 50) + step_lines(0, 2000), CRASHED),
     "the next command logs every 100": (UNCAUGHT + step_lines(100, 90_000, 100), CRASHED),
-    "the same bar goes on": (bar(0, 50) + UNCAUGHT + bar(49, 400), WENT_ON),
+    "the same bar goes on": (bar(0, 50) + UNCAUGHT + bar(49, 400), ("incomplete", None)),
     "the next command's bar": (bar(0, 50) + UNCAUGHT + bar(0, 400), CRASHED),
     "the next command's table": (UNCAUGHT + table(("mm", 0.01)), CRASHED),
     "the next command's tests": (UNCAUGHT + PASSING % "", CRASHED),

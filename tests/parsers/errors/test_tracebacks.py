@@ -71,7 +71,7 @@ def test_wrappers_are_unwrapped(last):
         ("", "failed"),
         (STEPS, "no-failure-seen"),
         (table(("mm", 0.01)), "no-failure-seen"),
-        ("\r 10%|#  | 1/10 [00:01<00:09]\r 20%|## | 2/10 [00:02<00:08]\n", "no-failure-seen"),
+        ("\r 10%|#  | 1/10 [00:01<00:09]\r 20%|## | 2/10 [00:02<00:08]\n", "incomplete"),
         ("\r 10%|#  | 1/10 [00:01<00:09, loss=0.5]\n", "failed"),
         ("wandb: epoch 3\nwandb: loss 0.25\n", "failed"),
         ("step 7 loss 0.52\n", "no-failure-seen"),
@@ -87,7 +87,7 @@ def test_a_bar_that_moves_is_progress_before_its_line_ends():
     scanner.feed((traceback("ValueError: bad", "load") + "\r 10%|#  | 1/10 [00:01<00:09]").encode())
     assert judge(run).status == "failed"
     scanner.feed(b"\r 20%|## | 2/10 [00:02<00:08]")
-    assert judge(run).status == "no-failure-seen"
+    assert judge(run).status == "incomplete"
 
 
 def test_another_ranks_progress_saves_nobody():
