@@ -1,5 +1,7 @@
 """The commands that launch, replay and delete runs."""
 
+import math
+import os
 import shutil
 import sys
 import time
@@ -12,7 +14,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 from ..analysis.units import counted, size
 from ..runner.errors import InputError
-from ..runner.store.saved import SavedRun, find_saved, list_saved
+from ..runner.store.last import forget_unsaved
+from ..runner.store.saved import SavedRun, find_saved, list_saved, runs_folder
 from .attach import attach, has_keyboard, has_screen
 from .notices import say
 
@@ -37,7 +40,8 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
     on_screen = not plain and has_screen() and has_keyboard() and shutil.which(command[0]) is not None
     try:
         try:
-            launch = (DetachedLaunch if on_screen else ForegroundLaunch)(program, cold=cold, probe=probe)
+            kind = DetachedLaunch if on_screen else ForegroundLaunch
+            launch = kind(program, cold=cold, probe=probe, limit=_size_limit(on_screen=on_screen))
         except OSError as error:  # the job may have waited hours in a queue
             say(f"cannot save the run: {error}. Set INDUCTOP_RUNS to a folder with room. The job runs unmonitored.")
             try:
@@ -51,6 +55,18 @@ def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
         return error.status
     launch.start()
     return attach([str(launch.saved.folder)])
+
+
+def _size_limit(*, on_screen: bool) -> float:
+    """Under a screen, the saved log is the only copy of the job's output."""
+    from ..runner.store.room import DEFAULT_LIMIT, LIMIT_VARIABLE, parse_limit
+
+    if chosen := os.environ.get(LIMIT_VARIABLE):
+        try:
+            return parse_limit(chosen)
+        except ValueError as error:  # no reason to fail a job that may have waited hours in a queue
+            say(f"{error}. The default applies.")
+    return math.inf if on_screen else DEFAULT_LIMIT
 
 
 def _run_plain(launch: "ForegroundLaunch") -> NoReturn:
@@ -126,6 +142,8 @@ def prune(ids: list[str], *, older_than_days: float | None, everything: bool) ->
         except OSError as error:
             raise InputError(f"cannot delete {saved.id}: {error}") from error
         freed.append(held)
+    if everything:
+        forget_unsaved(runs_folder())
     print(f"Deleted {counted(len(freed), 'saved run')}, which freed {size(sum(freed))}.")
     return 0
 

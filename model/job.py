@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from .requests import ProcessId
+
 
 class GpuSample(NamedTuple):
     time: float
@@ -103,11 +105,43 @@ class Ending(NamedTuple):
 
 
 @dataclass(slots=True)
+class Command:
+    """A Python that something other than a Python started, as a script does."""
+
+    ancestors: tuple[int, ...] = ()  # pids, its parent's first
+    parent_name: str = ""
+    environment: int | None = None  # equal for equal environments
+    in_background: bool = False
+    silent: bool = False  # it is known to have printed nothing
+    status: int | None = None  # its exit code, or -N for signal N
+    seen_alive: float | None = None  # when the recorder last saw it
+
+
+class Gap(NamedTuple):
+    """The middle of the log is left out, since the run outgrew its room."""
+
+    time: float  # when it last widened
+    start: int  # its offset in the log
+    size: int
+    is_disk_short: bool  # False if the run reached its fixed limit
+
+
+class Sizes(NamedTuple):
+    """Of the run's files when the job ended, by which a partial copy is known."""
+
+    log: int
+    records: int
+    log_is_binary: bool  # the job itself printed NULs
+
+
+@dataclass(slots=True)
 class Job:
     command: list[str]  # with its secrets masked
     folder: str  # its working directory
     started: float
     pid: int | None = None
+    launcher_pid: int | None = None  # of `inductop run` itself
+    origin: tuple[str, ...] = ()  # digests of the Slurm job, Slurm task and terminal session that launched it
     cold: bool = False
     probe: Literal["off", "waiting", "loaded"] = "off"
     probe_gaps: list[str] = field(default_factory=list[str])  # what this torch or Triton cannot report
@@ -117,6 +151,9 @@ class Job:
     gpus_unavailable: str | None = None  # why there are none: "no NVIDIA driver"
     marks: list[Mark] = field(default_factory=list[Mark])  # in order of time
     activities: list[Activity] = field(default_factory=list[Activity])  # oldest first, so the last is the innermost
+    commands: dict[ProcessId, Command] = field(default_factory=dict[ProcessId, Command])
+    test_runners: set[ProcessId] = field(default_factory=set[ProcessId])  # known once they have exited
+    dead_workers: dict[ProcessId, str] = field(default_factory=dict[ProcessId, str])  # and the exception of each
     pulse: Pulse | None = None
     # For each of its processes on the launching host: the cores that it kept busy, when it was last looked at.
     cores_by_pid: dict[int, float] = field(default_factory=dict[int, float])
@@ -129,6 +166,10 @@ class Job:
     stopping: float | None = None  # since when, after the user chose to stop it
     ending: Ending | None = None
     trouble: str | None = None  # the recording is not whole: a full disk, or a recorder that died
+    gap: Gap | None = None
+    records_paused: bool = False  # at some time there was no room for more records
+    sizes: Sizes | None = None
+    missing: list[str] = field(default_factory=list[str])  # what a partial copy of the run lacks, in words
 
 
 class Listing(NamedTuple):

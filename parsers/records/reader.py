@@ -27,7 +27,12 @@ class Recording:
     exits: dict[int, float] = field(default_factory=dict[int, float])  # by pid, when the recorder found it gone
 
     def place(self, record: Record) -> Place:
-        return Place(0, self.line_at(int(record["log_bytes"])), whole(record.get("rank")))
+        return Place(0, self.line_at(self.log_bytes(record)), whole(record.get("rank")))
+
+    def log_bytes(self, record: Record) -> int:
+        """The log's size at the record's time. What has since been moved or left out is placed at the gap."""
+        size, gap = int(record["log_bytes"]), self.job.gap
+        return min(size, gap.start) if gap and record["time"] <= gap.time else size
 
     def mark(self, mark: Mark) -> None:
         insort(self.job.marks, mark, key=attrgetter("time"))

@@ -55,10 +55,6 @@ class Extent(NamedTuple):
                 start = end
 
 
-def only_samples(lines: bytes) -> bool:
-    return _NO_SAMPLE.search(b"\n" + lines.rstrip(b"\n")) is None
-
-
 def thinned(stretch: bytes) -> bytes:
     """Without the samples that a later one stands for. The lines that the stretch's edges cut are left as they are."""
     first, last = stretch.find(b"\n"), stretch.rfind(b"\n")

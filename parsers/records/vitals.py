@@ -49,7 +49,7 @@ class VitalsReader(Reader):
         compilers = tuple(map(printable, record["compilers"]))
         processes, elsewhere = whole(record.get("processes")), text(record.get("elsewhere"))
         self.job.pulse = Pulse(time, last_output, last_busy, compilers, processes, elsewhere)
-        size = int(record["log_bytes"])
+        size = self.recording.log_bytes(record)
         tick = Tick(last_output, self.recording.line_at(size), size)
         self._ticks.append((time, tick))
         self._advance_clock(len(self._ticks) - 1)

@@ -1,7 +1,8 @@
 """A launched job's environment. Nothing that it gains is part of a cache key, or changes which kernels are chosen."""
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,8 @@ RUN_VARIABLE = "INDUCTOP_RUN"
 _PROBE = str(Path(__file__).parent.with_name("probe"))
 # After an unset PYTHONPATH, `$PYTHONPATH:lib` includes the current folder. This spelling tells the probe to keep that.
 _PROBE_ALONE = f"{_PROBE}/."
+_TEST_OF_PYTHONPATH = re.compile(rb"""\{PYTHONPATH:?\+|-[nz] "?\$\{?PYTHONPATH""")
+_WORDS_TRIED, _LONGEST_SCRIPT = 8, 1 << 20
 _REMOTE_CACHES = ("FX_GRAPH", "AUTOGRAD", "AUTOTUNE")
 # Advice may name these, and should not when they are already set. No other variable of the user's is saved.
 _ADVISED = (
@@ -33,13 +36,27 @@ def users_environment(program: str) -> dict[str, str]:
     return environment
 
 
-def monitoring_variables(users: Mapping[str, str], run: Path, *, probe: bool) -> dict[str, str]:
+def monitoring_variables(command: Sequence[str], users: Mapping[str, str], run: Path, *, probe: bool) -> dict[str, str]:
     added = {RUN_VARIABLE: str(run)}
     path = users.get("PYTHONPATH", "")
     already_probed = not {_PROBE, _PROBE_ALONE}.isdisjoint(path.split(os.pathsep))  # by an outer `inductop run`
     if probe and not already_probed:
-        added["PYTHONPATH"] = f"{_PROBE}{os.pathsep}{path}" if path else _PROBE_ALONE
+        if path:
+            added["PYTHONPATH"] = f"{_PROBE}{os.pathsep}{path}"
+        else:
+            added["PYTHONPATH"] = _PROBE if _tests_before_extending(command) else _PROBE_ALONE
     return added
+
+
+def _tests_before_extending(command: Sequence[str]) -> bool:
+    """Whether its script avoids an empty entry in PYTHONPATH. The result looks the same, so only its text can tell."""
+    texts = [os.fsencode(word) for word in command]
+    for word in command[:_WORDS_TRIED]:
+        with suppress(OSError):
+            path = Path(word)
+            if path.is_file() and path.stat().st_size <= _LONGEST_SCRIPT and path.suffix != ".py":
+                texts.append(path.read_bytes())
+    return any(map(_TEST_OF_PYTHONPATH.search, texts))
 
 
 def known_settings(users: Mapping[str, str]) -> dict[str, str]:

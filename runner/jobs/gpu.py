@@ -1,6 +1,7 @@
 """Reads the GPUs through NVML. A figure that the driver withholds is None, never zero."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from importlib import import_module
 from itertools import takewhile
@@ -47,6 +48,14 @@ class GpuSampler:
             own = None if pids is None else self._own(handle, pids, used)
             rates = self._ask(self._nvml.nvmlDeviceGetUtilizationRates, handle)
             gpu.samples.append(GpuSample(now, used, own, rates.gpu if rates else None, *self._condition(card)))
+
+    def memory_by_process(self) -> dict[int, int]:
+        """Bytes by pid, over all of the GPUs."""
+        held: Counter[int] = Counter()
+        for handle, _ in self._handles:
+            for process in self._ask(self._nvml.nvmlDeviceGetComputeRunningProcesses, handle) or ():
+                held[process.pid] += process.usedGpuMemory or 0
+        return dict(held)
 
     def close(self) -> None:
         self._ask(self._nvml.nvmlShutdown)

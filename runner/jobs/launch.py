@@ -1,5 +1,6 @@
 """What every launch has: a saved run, an environment, a copier for the output, and an ending."""
 
+import math
 import os
 import shutil
 import time
@@ -12,6 +13,7 @@ from typing import NoReturn
 from ...model.job import Ending
 from ..store import heartbeat
 from ..store.journal import Journal, new_folder
+from ..store.last import note_unsaved, our_origin
 from ..store.saved import runs_folder
 from .copier import Copier, CopierLink
 from .environment import cold_variables, known_settings, monitoring_variables
@@ -27,20 +29,22 @@ class Launch(ABC):
 
     _is_answerable = False
 
-    def __init__(self, program: Program, *, cold: bool = False, probe: bool = True) -> None:
+    def __init__(self, program: Program, *, cold: bool = False, probe: bool = True, limit: float = math.inf) -> None:
+        """`limit` is the most bytes that the saved run may take."""
         reserve_closed_streams()
         require_spare_descriptors()
         header = {"command": program.command, "folder": str(Path.cwd()), "started": time.time()}
         header |= {"cold": cold, "probe": probe, "answerable": self._is_answerable}
+        header |= {"launcher_pid": os.getpid(), "origin": our_origin()}
         self._program = program
         self._cold_caches = _fresh_caches() if cold else None
         try:
             self.saved = new_folder(runs_folder())
-            self._added = monitoring_variables(program.environment, self.saved.folder, probe=probe)
+            self._added = monitoring_variables(program.command, program.environment, self.saved.folder, probe=probe)
             self._added |= cold_variables(self._cold_caches)
             header |= {"environment": self._added, "settings": known_settings(program.environment)}
             heartbeat.beat(self.saved.heartbeat_path)
-            self._journal = Journal(self.saved, header)
+            self._journal = Journal(self.saved, header, limit)
         except OSError:
             self._remove_cold_caches()
             raise
@@ -88,7 +92,6 @@ class Launch(ABC):
 
     def _save_ending(self, ending: Ending, link: CopierLink) -> None:
         link.wait_until_saved()
-        self._journal.scrub_records()
         self._journal.ended(ending)
         self._journal.close()
 
@@ -99,6 +102,7 @@ class Launch(ABC):
 
 def run_unmonitored(program: Program, *, cold: bool) -> NoReturn:
     """Become the job. Raises StartError, or OSError if there is no room for cold caches."""
+    note_unsaved(runs_folder())
     if cold:
         caches, job = _fresh_caches(), os.getpid()
         program.environment |= cold_variables(caches)

@@ -35,7 +35,7 @@ def record_vitals(journal: Journal, tree: ProcessTree, over: threading.Event) ->
             if look.exited:
                 journal.record("exited", pids=sorted(look.exited))
             quiet_s = round(max(0, time.time() - journal.last_output), 3)
-            if quiet_watch:
+            if quiet_watch and not journal.records_are_full:
                 quiet_watch.notice(quiet_s)
             journal.record(
                 "pulse",

@@ -1,15 +1,18 @@
 """Follows a saved run's status and records as they grow."""
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
 from ...model.run import Run
 from ...parsers.engine.line import count_lines
 from ...parsers.records.parser import RecordParser
+from .copies import missing_parts
 from .record_files import RecordFiles
 from .saved import SavedRun, file_size
 
 _CHUNK = 1 << 20
+_STATUS_FIELDS = ("pid", "trouble", "prompt", "stopping", "gap", "records_paused", "sizes")
 
 
 class RecordFollower:
@@ -21,35 +24,28 @@ class RecordFollower:
         self._job = run.job = saved.read_header()
         self._status = saved.read_header()  # the ending is kept here until all of the log has been read
         self._over = saved.read_status(self._status)
-        self._status_path, self._status_read = saved.status_path, 0
         self._log_size = file_size(saved.log_path)
-        self._parser = RecordParser(run, self._job, _LineCounter(saved.log_path).line_at)
+        self._lines = _LineCounter(saved.log_path)
+        self._parser = RecordParser(run, self._job, self._lines.line_at)
         self._files = RecordFiles(saved.records_folder, self._parser)
 
     def poll(self) -> bool:
         """Read whatever is new, and say whether the run changed."""
-        changed = not self.ended and self._follow_status()
+        had_ended = self.ended
+        changed = not had_ended and self._follow_status()
         changed |= self._files.read()
+        if self._job.ending and not had_ended:
+            self._job.missing = missing_parts(self._saved, self._job, self._lines.furthest)
         return self._parser.reconcile(over=self.ended) or changed
 
-    def has_news(self) -> bool:
-        """Whether `poll` has more than samples to read. This costs far less."""
-        return self._over or self._status_written() != self._status_read or self._files.has_news()
-
-    def _status_written(self) -> int:
-        try:
-            return self._status_path.stat().st_mtime_ns
-        except OSError:
-            return 0
-
     def _follow_status(self) -> bool:
-        job, status, self._status_read = self._job, self._status, self._status_written()
+        job, status = self._job, self._status
         was_over, self._over = self._over, self._saved.read_status(status)
         size_before, self._log_size = self._log_size, file_size(self._saved.log_path)
         self.ended = self._over and (was_over or self._log_size == size_before)
-        latest = status.pid, status.trouble, status.prompt, status.stopping
-        changed = self._over or latest != (job.pid, job.trouble, job.prompt, job.stopping)
-        job.pid, job.trouble, job.prompt, job.stopping = latest
+        changed = self._over or any(getattr(job, name) != getattr(status, name) for name in _STATUS_FIELDS)
+        for name in _STATUS_FIELDS:
+            setattr(job, name, getattr(status, name))
         if self.ended:
             job.ending = status.ending
         return changed
@@ -61,10 +57,13 @@ class _LineCounter:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offset = self._lines = 0
+        self.furthest = 0  # of the sizes asked about
 
     def line_at(self, offset: int) -> int:
+        self.furthest = max(self.furthest, offset)
         if offset != self._offset:
             with self._path.open("rb") as log:
+                offset = min(offset, log.seek(0, os.SEEK_END))
                 between = _count_lines(log, *sorted((self._offset, offset)))
             self._lines += between if offset > self._offset else -between
             self._offset = offset

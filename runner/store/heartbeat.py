@@ -12,7 +12,7 @@ FRESH_S = 120.0  # allows for a file server's caches, and for clocks that differ
 
 def beat(path: Path) -> None:
     """Opens and closes the file each time, since NFS shows a write to other hosts only after a close."""
-    beat = {"time": time.time(), "pid": os.getpid(), "place": _place()}
+    beat = {"time": time.time(), "pid": os.getpid(), "place": pid_namespace()}
     with suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
         file.write(json.dumps(beat).ljust(256))  # in place, so that it needs no room on a full disk
 
@@ -21,7 +21,7 @@ def silence(path: Path) -> float | None:
     """Seconds since the last beat. None when its writer is known to have gone."""
     try:
         beat = json.loads(path.read_bytes())
-        if beat["place"] == _place():
+        if beat["place"] == pid_namespace():
             with suppress(PermissionError):
                 os.kill(beat["pid"], 0)
         return time.time() - beat["time"]
@@ -33,7 +33,7 @@ def silence(path: Path) -> float | None:
     return None
 
 
-def _place() -> str:
+def pid_namespace() -> str:
     """Where a process id means the same process."""
     place = os.uname().nodename
     with suppress(OSError):

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import mmap
 import os
 import shutil
@@ -11,18 +12,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ...model.job import Ending, Prompt
-from .saved import DEAD_RECORDER, FORMAT, SavedRun
-from .scrubbing import scrub_file, scrubbed, secrets_to_scrub
+from ...model.job import Ending, Gap, Prompt, Sizes
+from .log_file import LogFile
+from .room import Room, require_room
+from .saved import DEAD_RECORDER, FORMAT, SavedRun, file_size, records_size
+from .scrubbing import Scrubber, with_asterisks
 from .secrets import masked
 
 # The status file is made at full size and rewritten in place, so that a full disk can still be reported.
 _STATUS_BYTES = 4096
-_LOG_BYTES, _LAST_OUTPUT_NS, _IS_STOPPING = range(3)  # places in the shared memory
+_LOG_BYTES, _LAST_OUTPUT_NS, _IS_STOPPING, _LOG_IS_BINARY = range(4)  # places in the shared memory
 
 
 def new_folder(parent: Path) -> SavedRun:
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    require_room(parent)
     folder = parent / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(3).hex()}"
     folder.mkdir(mode=0o700)
     return SavedRun(folder)
@@ -31,15 +35,17 @@ def new_folder(parent: Path) -> SavedRun:
 class Journal:
     """The run is locked for as long as this is open, in this process or one forked from it."""
 
-    def __init__(self, saved: SavedRun, header: dict[str, Any]) -> None:
+    def __init__(self, saved: SavedRun, header: dict[str, Any], limit: float = math.inf) -> None:
         self.saved = saved
         self.has_probe: bool = header["probe"]
         # Shared across a fork: the copier writes the output, and the sampler reports on it.
-        self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
+        self._shared = memoryview(mmap.mmap(-1, 32)).cast("q")
         self._shared[_LAST_OUTPUT_NS] = int(header["started"] * 1e9)
-        self._log_is_cut = False
+        self._room = Room(saved, limit)
+        self.records_are_full = False
         self._writing_status = threading.Lock()
-        self._secrets = secrets_to_scrub(header["command"])
+        self._command: list[str] = header["command"]
+        self._scrubber = Scrubber(self._command)
         self._recent = b""  # the end of the output, where a secret may have begun
         header = {"format": FORMAT, **header, "command": masked(header["command"]), "host": os.uname().nodename}
         try:
@@ -48,6 +54,7 @@ class Journal:
             with suppress(OSError):  # on a file system without locks, the heartbeat serves alone
                 fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._log = _create(saved.log_path)
+            self._log_file = LogFile(self._log, self._room, self._tell_of_gap)
             self._records = _create(saved.recorder_path, os.O_APPEND)
             self._status_file = _create(saved.status_path)
             os.write(self._status_file, b"{}".ljust(_STATUS_BYTES))
@@ -76,23 +83,37 @@ class Journal:
         return bool(self._shared[_IS_STOPPING])
 
     def write_output(self, data: bytes) -> None:
-        """After one failure nothing more reaches the log, so that it has no hole."""
-        if not self._log_is_cut:
-            written = self._append(self._log, self._without_secrets(data), "output")
-            self._log_is_cut = written < len(data)
-            self._shared[_LOG_BYTES] += written
+        self._shared[_LOG_IS_BINARY] |= b"\0" in data
+        try:
+            self._log_file.append(self._without_secrets(data))
+        except OSError as error:
+            self.troubled(f"the job's output could not all be saved: {error.strerror}")
+        self._shared[_LOG_BYTES] = self._log_file.size
         self._shared[_LAST_OUTPUT_NS] = time.time_ns()
 
     def record(self, kind: str, **fields: Any) -> None:
+        if self.records_are_full:
+            return
         record = {"kind": kind, "time": round(time.time(), 3), **fields}
-        self._append(self._records, json.dumps(record, separators=(",", ":")).encode() + b"\n", "samples")
+        line = json.dumps(record, separators=(",", ":")).encode() + b"\n"
+        try:
+            while line:
+                line = line[os.write(self._records, line) :]
+        except OSError as error:
+            self._room.write_was_refused(error)
+            self._update_status(records_paused=True)
 
-    def scrub_records(self) -> None:
-        """The probe does not know the secrets, and may have recorded one in an exception's message or a test's name."""
-        if self._secrets:
-            for path in self.saved.records_folder.glob("*.jsonl"):
-                with suppress(OSError):
-                    scrub_file(path, self._secrets)
+    def keep_records_within_room(self) -> None:
+        """Call it often. The probes write nothing but answers while the run has a file named records-full."""
+        are_full = self._room.shares(records_size(self.saved)).records_are_full
+        if are_full != self.records_are_full:
+            self.records_are_full = are_full
+            self._update_status(records_paused=True)
+            with suppress(OSError):
+                if are_full:
+                    self.saved.records_full_path.touch(0o600)
+                else:
+                    self.saved.records_full_path.unlink()
 
     def started(self, pid: int) -> None:
         self._update_status(pid=pid)
@@ -105,7 +126,9 @@ class Journal:
         self._update_status(stopping=time.time())
 
     def ended(self, ending: Ending) -> None:
-        self._update_status(ending=ending._asdict(), prompt=None)
+        self._scrub_records()
+        sizes = Sizes(file_size(self.saved.log_path), records_size(self.saved), bool(self._shared[_LOG_IS_BINARY]))
+        self._update_status(ending=ending._asdict(), sizes=sizes._asdict(), prompt=None)
 
     def troubled(self, trouble: str) -> None:
         self._update_status(trouble=trouble[:120])
@@ -114,6 +137,7 @@ class Journal:
         self.troubled(f"the recording is not whole, through a fault in inductop: {error!r}")
 
     def abandoned(self) -> None:
+        self._scrub_records()
         self._update_status(trouble=DEAD_RECORDER, prompt=None)
 
     def close(self) -> None:
@@ -124,25 +148,25 @@ class Journal:
             with suppress(OSError):
                 os.close(file)
 
+    def _tell_of_gap(self, gap: Gap) -> None:
+        self._update_status(gap=gap._asdict())
+
     def _without_secrets(self, data: bytes) -> bytes:
         """Jobs often print their arguments."""
-        if not self._secrets:
-            return data
-        text, before = scrubbed(self._recent + data, self._secrets), len(self._recent)
-        if text[:before] != self._recent:  # a secret began in what is already saved
-            with suppress(OSError):
-                os.pwrite(self._log, text[:before], self.log_bytes - before)
-        self._recent = text[-len(self._secrets[0]) :]
-        return text[before:]
+        text, before = self._recent + data, len(self._recent)
+        self._recent = text[-self._scrubber.longest :]
+        spans = [(start, end) for start, end in self._scrubber.spans(text) if end >= before]
+        for start, _ in spans:
+            if start < before:  # it began in what is already saved
+                self._log_file.overwrite(before - start, b"*" * (before - start))
+        return with_asterisks(text, spans)[before:]
 
-    def _append(self, file: int, data: bytes, what: str) -> int:
-        written = 0
-        try:
-            while written < len(data):
-                written += os.write(file, data[written:])
-        except OSError as error:
-            self.troubled(f"the job's {what} could not all be saved: {error.strerror}")
-        return written
+    def _scrub_records(self) -> None:
+        """The probe does not know the secrets, and may have recorded one in an exception's message or a test's name."""
+        scrubber = Scrubber(self._command, for_records=True)
+        for path in self.saved.records_folder.glob("*.jsonl"):
+            with suppress(OSError):
+                scrubber.scrub_file(path)
 
     def _update_status(self, **fields: Any) -> None:
         """The recorder and the copier both write here, so each reads the file first, under a lock."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from .saved import SavedRun
-from .scrubbing import scrub_file, secrets_to_scrub
+from .scrubbing import Scrubber
 
 
 def log_to_show(saved: SavedRun) -> Path:
@@ -15,8 +15,8 @@ def log_to_show(saved: SavedRun) -> Path:
     if saved.read_header().host or saved.is_live():  # only 0.1 names no host, and a copy would not grow
         return saved.log_path
     command = [str(word) for word in json.loads(saved.header_path.read_bytes())["command"]]
-    secrets = secrets_to_scrub(command)
-    if not secrets or not saved.log_path.is_file():
+    scrubber = Scrubber(command)
+    if not scrubber.knows_secrets or not saved.log_path.is_file():
         return saved.log_path
     from tempfile import mkdtemp
 
@@ -25,7 +25,7 @@ def log_to_show(saved: SavedRun) -> Path:
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         copy = Path(shutil.copy2(saved.log_path, folder))
         copy.chmod(0o600)
-        scrub_file(copy, secrets)
+        scrubber.scrub_file(copy)
     except OSError as error:
         raise InputError(f"cannot make a copy of {saved.id}'s log without its secrets: {error}. Set TMPDIR") from error
     return copy

@@ -11,7 +11,7 @@ from pathlib import Path
 import stringzilla
 
 from ...parsers.records.parser import RecordParser
-from ...parsers.records.thinning import OOM, Extent, Stretch, only_samples, thinned
+from ...parsers.records.thinning import OOM, Extent, Stretch, thinned
 
 _CHUNK = 1 << 20
 
@@ -30,15 +30,6 @@ class RecordFiles:
             with suppress(OSError):
                 self._catch_up(name, file, before, size)
         return grew
-
-    def has_news(self) -> bool:
-        """Whether anything but samples waits to be read."""
-        with suppress(OSError):
-            return any(
-                size - before.size > _CHUNK or not only_samples(os.pread(file, size - before.size, before.size))
-                for _, file, before, size in self._grown()
-            )
-        return True
 
     def _grown(self) -> Iterator[tuple[str, int, Extent, int]]:
         """Each file that has grown: its name, a descriptor, what has been read, and its size."""

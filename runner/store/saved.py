@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -10,10 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...model.job import Ending, Job, Prompt
+from ...model.job import Ending, Gap, Job, Prompt, Sizes
 from ...model.text import printable
 from ..errors import InputError
 from . import heartbeat
+from .last import Start, choose_last, current_folder_digest, digest, unsaved_starts
 from .secrets import masked
 
 FORMAT = 1
@@ -74,6 +76,10 @@ class SavedRun:
     @property
     def kill_path(self) -> Path:
         return self.folder / "kill"
+
+    @property
+    def records_full_path(self) -> Path:
+        return self.folder / "records-full"
 
     @property
     def heartbeat_path(self) -> Path:
@@ -168,6 +174,8 @@ class SavedRun:
                 command=masked([str(word) for word in header["command"]]),  # release 0.1 saved it unmasked
                 folder=str(header["folder"]),
                 started=float(header["started"]),
+                launcher_pid=int(header["launcher_pid"]) if header.get("launcher_pid") else None,
+                origin=tuple(map(str, header.get("origin", ()))),
                 cold=bool(header["cold"]),
                 probe="waiting" if header["probe"] else "off",
                 host=_text(header.get("host")),
@@ -191,6 +199,11 @@ def _apply_status(job: Job, status: dict[str, Any]) -> None:
     job.pid = int(status["pid"]) if status.get("pid") else None
     job.trouble = _text(status.get("trouble"))
     job.prompt = job.stopping = None
+    job.records_paused = bool(status.get("records_paused"))
+    if gap := status.get("gap"):
+        job.gap = Gap(float(gap["time"]), int(gap["start"]), int(gap["size"]), bool(gap["is_disk_short"]))
+    if sizes := status.get("sizes"):
+        job.sizes = Sizes(int(sizes["log"]), int(sizes["records"]), bool(sizes["log_is_binary"]))
     if end := status.get("ending"):
         code = None if end["code"] is None else int(end["code"])
         reasons = _text(end.get("cancelled_by")), _text(end.get("why_not_started"))
@@ -213,8 +226,15 @@ def file_size(path: Path) -> int:
         return 0
 
 
+def records_size(saved: SavedRun) -> int:
+    return sum(map(file_size, saved.records_folder.glob("*")))
+
+
 def find_saved(target: str) -> SavedRun | None:
-    """The run that a folder, an id or `last` names. An ordinary file or folder of that name wins."""
+    """The run that a folder, an id or `last` names. An ordinary file or folder of that name wins.
+
+    Raises InputError if `last` is a job that could not be saved.
+    """
     # os.path's tests, unlike pathlib's, take a name that is too long or not permitted as absent.
     if os.path.lexists(target):
         folder = Path(os.path.realpath(target))
@@ -231,18 +251,41 @@ def list_saved() -> list[SavedRun]:
 
 
 def _last() -> SavedRun | None:
-    """The newest run that was started from the current folder, or else the newest of all."""
-    runs = _newest_first()
-    with suppress(OSError):  # the current folder may have been deleted
-        here = str(Path.cwd())
-        for saved, job in runs:
-            if job and job.folder == here:
-                return saved
-    if not runs:
+    jobs = {saved.folder: job for saved, job in _newest_first()}
+    starts = [
+        Start(job.started, digest(job.folder), job.origin, run)
+        if job
+        else Start(_modified(run / HEADER), None, (), run)
+        for run, job in jobs.items()
+    ]
+    found = choose_last([*starts, *unsaved_starts(runs_folder())], _ended)
+    if found is None:
         return None
-    saved, job = runs[0]
-    notice = f"No run was started from this folder, so last is one from {job.folder}" if job else None
-    return SavedRun(saved.folder, notice)
+    chosen, newest = found
+    if chosen.run is None:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(chosen.time))
+        raise InputError(f"the last job, started at {when}, could not be saved. To open an earlier run, give its id")
+    notice = None
+    if (job := jobs[chosen.run]) and chosen.folder != current_folder_digest():
+        notice = f"No run was started from this folder, so last is one from {job.folder}"
+    elif chosen != newest:
+        notice = "A newer run was started from another terminal or Slurm task while this one ran"
+    return SavedRun(chosen.run, notice)
+
+
+def _ended(run: Path) -> float:
+    """Infinite while it is live. If its recorder died, when it was last written to."""
+    saved = SavedRun(run)
+    if (job := saved.summary()) and job.ending:
+        return job.ending.time
+    return math.inf if saved.is_live() else max(_modified(saved.log_path), _modified(saved.recorder_path))
+
+
+def _modified(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return 0
 
 
 def _newest_first() -> list[tuple[SavedRun, Job | None]]:

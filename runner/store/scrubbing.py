@@ -1,38 +1,76 @@
-"""Keeps a command's secrets out of its job's log and records. Lengths are kept, since records point into the log."""
+"""Keeps secrets out of a job's log and records: those on its command line, and well-known tokens.
+
+Lengths are kept, since records point into the log. A secret may also be an ordinary word, as in `--password training`.
+Masking that word everywhere could hide a NaN or spoil a record, so such a secret is masked only where that is safe.
+"""
 
 import json
-import mmap
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from .secrets import secrets_in
+from .secrets import TOKENS, Span, is_log_word, secrets_in
 
-_SHORTEST = 8  # a shorter one could as well be an ordinary word of the output
-
-
-def secrets_to_scrub(command: Sequence[str]) -> list[bytes]:
-    """Longest first, each also as JSON spells it. A file's name is left alone."""
-    found = [each for each in secrets_in(command) if len(each) >= _SHORTEST and not os.path.lexists(each)]
-    spellings = {os.fsencode(spelling) for each in found for spelling in (each, json.dumps(each)[1:-1])}
-    return sorted(spellings, key=len, reverse=True)
-
-
-def scrubbed(data: bytes, secrets: list[bytes]) -> bytes:
-    for secret in secrets:
-        data = data.replace(secret, b"*" * len(secret))
-    return data
+_SHORTEST = 8  # a shorter one could be part of any word or number
+_LONGEST_TOKEN = 2048
+_CHUNK = 1 << 20
+_AFTER_ITS_NAME = rb"""(?i:token|key|secret|pass(?:word|wd|phrase)?|pwd?|auth|bearer)[\\"']*[\s=:,]{1,8}[\\"']*"""
+_PLAIN_NAME = re.compile(r"[a-z_ ]+")
+_NOT_A_LABEL = rb"""(?![\w]|[\\"']* ?[:=]| +[-+]?(?:\d|nan\b|inf\b))"""
 
 
-def scrub_file(path: Path, secrets: list[bytes]) -> None:
-    """In place, so that others may go on appending to it."""
-    with (
-        suppress(ValueError),  # an empty file cannot be mapped
-        path.open("r+b", buffering=0) as file,
-        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        for secret in secrets:
-            position = -1
-            while (position := content.find(secret, position + 1)) >= 0:
-                os.pwrite(file.fileno(), b"*" * len(secret), position)
+class _Rule(NamedTuple):
+    needle: bytes  # what any match holds. Looking for it is far quicker than searching for the pattern
+    pattern: re.Pattern[bytes]  # its group 1 is the secret
+
+
+_TOKEN_RULES = [_Rule(needle.encode(), re.compile(pattern.encode())) for needle, pattern in TOKENS.items()]
+
+
+class Scrubber:
+    def __init__(self, command: Sequence[str] = (), *, for_records: bool = False) -> None:
+        """A file's name is left alone."""
+        secrets = [each for each in secrets_in(command) if len(each) >= _SHORTEST and not os.path.lexists(each)]
+        self._rules = [*_TOKEN_RULES, *(rule for secret in secrets for rule in _rules(secret, for_records))]
+        self.longest = _LONGEST_TOKEN + max((len(rule.needle) for rule in self._rules), default=0)
+        self.knows_secrets = bool(secrets)
+
+    def spans(self, data: bytes) -> list[Span]:
+        return [found.span(1) for needle, pattern in self._rules if needle in data for found in pattern.finditer(data)]
+
+    def scrubbed(self, data: bytes) -> bytes:
+        return with_asterisks(data, self.spans(data))
+
+    def scrub_file(self, path: Path) -> None:
+        """In place, so that others may go on appending to it."""
+        with path.open("r+b") as file:
+            offset = 0
+            while data := file.read(_CHUNK) + file.readline(_CHUNK):
+                for start, end in self.spans(data):
+                    os.pwrite(file.fileno(), b"*" * (end - start), offset + start)
+                offset += len(data)
+
+
+def with_asterisks(data: bytes, spans: list[Span]) -> bytes:
+    if not spans:
+        return data
+    masked = bytearray(data)
+    for start, end in spans:
+        masked[start:end] = b"*" * (end - start)
+    return bytes(masked)
+
+
+def _rules(secret: str, for_records: bool) -> Iterator[_Rule]:
+    as_json = json.dumps(secret)[1:-1]
+    for needle in map(os.fsencode, {as_json} if for_records else {secret, as_json}):
+        found = b"(" + re.escape(needle) + b")"
+        patterns = [_AFTER_ITS_NAME + found + rb"(?!\w)", b":" + found + b"@"]
+        if is_log_word(secret):
+            pass
+        elif _PLAIN_NAME.fullmatch(secret):  # it could be a figure's name, or a record's field or kind
+            patterns.append((rb'(?<!":")' if for_records else b"") + rb"(?<![_/])" + found + _NOT_A_LABEL)
+        else:
+            patterns = [found]
+        yield from (_Rule(needle, re.compile(pattern)) for pattern in patterns)

@@ -29,6 +29,18 @@ _DESCRIPTIONS = {
     *("expiry", "ttl", "timeout", "limit", "budget", "count", "column", "field", "stdin"),
 }
 
+# A log is read by words such as these, so a value that holds one is never masked throughout it.
+_LOG_WORDS = {
+    *("loss", "losses", "step", "steps", "epoch", "epochs", "iter", "iteration", "nan", "inf", "grad", "norm", "time"),
+    *("train", "training", "eval", "val", "valid", "validation", "forward", "backward", "rank", "cuda", "memory"),
+    *("error", "errors", "exception", "traceback", "warning", "warnings", "interrupt", "timeout", "signal", "killed"),
+    *("fault", "segmentation", "aborted", "terminated", "cancelled", "failed", "failures", "passed", "skipped"),
+    *("collected", "summary", "session", "autotune", "autotuning", "compile", "compiled", "compiling", "recompiling"),
+}
+
+_WORD = r"(?:(?:[A-Z]?[a-z]{1,15}(?:[A-Z][a-z]{1,15})*|[A-Z]{1,12})\d{0,3}|\d{1,4})"
+_WORDS = re.compile(rf"{_WORD}(?:[-_./, ]{_WORD})*")  # train_loss, val/top1, OutOfMemoryError
+_NUMBER = re.compile(r"[-+\d.,:]+")
 _WORDS_OF_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _RUN_TOGETHER = re.compile(rf"({'|'.join(_SECRET_KINDS)})(key|pass|token)$")
 _NO_SECRET = re.compile(r"(?i)true|false|none|null|\$\{?\w+\}?|\$\(.*|\*\*\*|[\w~./-]*\.(?:py|sh|json|ya?ml|txt|pem)")
@@ -56,6 +68,16 @@ _INNER_SETTINGS = tuple(
         r"""["'](?P<name>--[\w.-]+)["'][,\s]+(?=["'][^-])""",  # "--name", "value"
     )
 )
+# Tokens that are known by their own shape, each under a piece of text that it always holds.
+TOKENS = {
+    "hf_": r"(hf_[A-Za-z0-9]{20,})",
+    **{f"gh{kind}_": rf"(gh{kind}_[A-Za-z0-9]{{20,}})" for kind in "pousr"},
+    **{start: rf"({start}[\w-]{{20,}})" for start in ("github_pat_", "wandb_v1_", "glpat-")},
+    "xox": r"(xox[abprs]-[\w-]{20,})",
+    "sk-": r"(sk-(?<![\w/-]sk-)(?=[\w-]*\d)[\w-]{20,})",
+    **{start: rf"({start}[A-Z0-9]{{16}})\b" for start in ("AKIA", "ASIA")},
+    ".eyJ": r"(eyJ[\w-]{8,1024}\.eyJ[\w-]{5,}\.[\w-]+)",
+}
 # These give themselves away, whatever they are called. Each has its secret in group 1.
 _SHAPES = (
     re.compile(r"://[^\s/:@]*:([^\s/]+)@"),
@@ -66,8 +88,7 @@ _SHAPES = (
     re.compile(r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]+)"),
     re.compile(r"(?i)\b(?:bearer|authorization: ?(?:basic|token)) ([\w.~+/=-]{6,})"),
     re.compile(r"\bCookie: ([^\"'\n]+)"),
-    re.compile(r"\b((?:hf|gh[pousr])_[A-Za-z0-9]{20,}|(?:github_pat_|wandb_v1_|glpat-|xox[abprs]-)[\w-]{20,})"),
-    re.compile(r"(?<![\w/-])(sk-(?=[\w-]*\d)[\w-]{20,}|A[KS]IA[A-Z0-9]{16}\b|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]+)"),
+    *map(re.compile, TOKENS.values()),
 )
 # Programs that take a secret without naming it. These are sought in the whole command, joined by spaces.
 _UNNAMED = r"""["']?([^\s;&|"'$-][^\s;&|"']*)"""
@@ -99,6 +120,12 @@ def masked(command: Sequence[str]) -> list[str]:
 
 def secrets_in(command: Sequence[str]) -> set[str]:
     return {word[start:end] for word, spans in zip(command, _spans(command), strict=True) for start, end in spans}
+
+
+def is_log_word(value: str) -> bool:
+    """Whether a log's reader may go by it: a number, or a name such as val_loss or RuntimeError."""
+    words = {word.lower() for word in _WORDS_OF_NAME.findall(value)}
+    return bool(_NUMBER.fullmatch(value) or (_WORDS.fullmatch(value) and words & _LOG_WORDS))
 
 
 def _spans(command: Sequence[str]) -> Iterator[list[Span]]:
@@ -141,15 +168,19 @@ def _is_secret(name: str, value: str) -> bool:
     is_plain = bool(_VOCABULARY_ENTRY_OR_NUMBER.fullmatch(value))
     if noun in _SECRET_NOUNS or noun.endswith(_SECRET_ENDINGS):
         return True
+    # Passwords are often words, but keys and signatures that are words name a column or a metric.
+    may_be_word = noun in ("token", "pw", "pass", "pwd", "auth") or kind in _SECRET_KINDS
+    if noun in _WEAK_NOUNS | _DOUBTFUL_NOUNS and not may_be_word and _WORDS.fullmatch(value):
+        return False
     if noun in _DOUBTFUL_NOUNS:
         return kind not in _VOCABULARY and not is_plain
     if noun in _WEAK_NOUNS:
         if kind in _SECRET_KINDS or _RANDOM.fullmatch(value):
             return True
-        # KAGGLE_KEY, --pass and --auth; not SORT_KEY=loss, PWD=/job or --auth none.
+        # KAGGLE_KEY, --pass and --auth; not --pass backward, PWD=/job or --auth none.
         is_likely = name.isupper() or (not kind and noun != "key")
         is_short_word = value.isalpha() and len(value) < 8
-        return is_likely and not (is_plain or is_short_word or value.startswith("/"))
+        return is_likely and not (is_plain or is_short_word or is_log_word(value) or value.startswith("/"))
     # HF_TOKEN_READ and api_key_prod; not hf_token_file.
     names_secret = any(a in _SECRET_KINDS and b in ("key", "secret", "token") for a, b in pairwise(words))
     return names_secret and noun not in _DESCRIPTIONS and not is_plain

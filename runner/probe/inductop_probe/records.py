@@ -23,6 +23,8 @@ HOST = os.uname().nodename
 HOST_KEY = digest(HOST)
 RECORDS = f"{RUN}/records/probe-{HOST_KEY}.jsonl"
 
+_RECORDS_FULL = f"{RUN}/records-full"  # the recorder makes it when the run has no room for more
+_access = os.access  # bound now, since the job may mock it
 _INFINITY = float("inf")
 _activity_ids = iter(range(1 << 62))
 
@@ -40,6 +42,8 @@ def emit(kind: str, /, **fields: Any) -> None:
 
 
 def emit_to(path: str, kind: str, /, **fields: Any) -> None:
+    if "request" not in fields and _access(_RECORDS_FULL, os.F_OK):  # answers are few, and somebody waits for them
+        return
     record = {"kind": kind, "time": round(time(), 3), "pid": getpid(), "rank": ThisProcess.rank, **fields}
     line = "".join(_encode(record, 0)) + "\n"
     try:

@@ -96,7 +96,7 @@ def test_a_full_disk_spares_the_job_and_is_never_a_pass():
     assert done.returncode == 0
     assert done.stdout.split() == [str(number) for number in range(1, 100_001)]
     run = reopen()
-    assert "could not all be saved" in run.job.trouble
+    assert run.job.gap and last().log_path.read_text().endswith("99999\n100000\n")
     assert judge(run).status == "incomplete"
 
 

@@ -10,6 +10,7 @@ from json_kit import report_object
 
 from inductop.analysis.verdict import judge
 from inductop.model.holders import Census
+from inductop.model.job import Ending
 from inductop.model.kernels import Profile
 from inductop.model.run import Run
 from inductop.runner.demo import RECORDING
@@ -18,6 +19,7 @@ from inductop.runner.errors import InputError
 from inductop.runner.logs.monitor import Monitor
 from inductop.runner.store.follower import RecordFollower
 from inductop.runner.store.journal import Journal, new_folder
+from inductop.runner.store.last import note_unsaved, our_origin
 from inductop.runner.store.saved import SavedRun, find_saved, list_saved, runs_folder
 
 
@@ -28,7 +30,7 @@ def _isolated(monkeypatch, tmp_path):
 
 def begin(started, command="train", folder="/job"):
     header = {"command": [command], "folder": folder, "started": started, "cold": False, "probe": False}
-    return Journal(new_folder(runs_folder()), header)
+    return Journal(new_folder(runs_folder()), {**header, "origin": our_origin()})
 
 
 def finished(*arguments):
@@ -90,6 +92,48 @@ def test_last_prefers_this_folder_and_says_when_it_takes_anothers():
     assert (find_saved("last"), "one from /job" in find_saved("last").notice) == (elsewhere, True)
     here = finished(1, "train", str(Path.cwd()))
     assert (find_saved("last"), find_saved("last").notice) == (here, None)
+
+
+@pytest.mark.parametrize("variable", ["SLURM_JOB_ID", "SLURM_ARRAY_TASK_ID", "SLURM_PROCID"])
+def test_last_prefers_our_own_run_only_if_it_overlapped_the_newest(monkeypatch, variable):
+    def ran(task, started, ended):
+        monkeypatch.setenv(variable, task)
+        journal = begin(started, "train", str(Path.cwd()))
+        journal.ended(Ending(ended, 0))
+        journal.close()
+        return journal.saved
+
+    def last_for(task):
+        monkeypatch.setenv(variable, task)
+        return find_saved("last")
+
+    first, second = ran("1", 10, 30), ran("2", 20, 25)
+    assert [last_for(task) for task in "123"] == [first, second, second]
+    assert "another terminal or Slurm task" in last_for("1").notice
+    later = ran("2", 40, 50)
+    assert [last_for(task) for task in "123"] == [later] * 3
+
+
+def test_last_tells_terminal_sessions_apart():
+    ours = begin(1, "train", str(Path.cwd()))
+    launch(["true"], start_new_session=True)
+    assert find_saved("last") == ours.saved
+    ours.ended(Ending(2, 0))
+    ours.close()
+    assert find_saved("last") != ours.saved
+
+
+def test_last_never_passes_over_a_job_that_was_not_saved_or_cannot_be_read():
+    finished(1, "train", str(Path.cwd()))
+    damaged = finished(2, "train", str(Path.cwd()))
+    damaged.header_path.write_text("")
+    assert find_saved("last") == damaged
+    damaged.header_path.unlink()
+    note_unsaved(runs_folder())
+    with pytest.raises(InputError, match="could not be saved"):
+        find_saved("last")
+    newer = finished(time.time() + 1, "train", str(Path.cwd()))
+    assert find_saved("last") == newer
 
 
 @pytest.mark.parametrize(

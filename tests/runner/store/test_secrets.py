@@ -1,11 +1,15 @@
 import json
+import re
 import shlex
 
 import pytest
-from job_kit import isolate, last, launch, script
+from job_kit import detach, isolate, last, launch, reopen, script, until, until_printed
 
+from inductop.analysis.verdict import judge
+from inductop.runner.probe.inductop_probe.source import without_secrets
 from inductop.runner.store.journal import Journal, new_folder
 from inductop.runner.store.old_logs import log_to_show
+from inductop.runner.store.requests import ask, is_answered
 from inductop.runner.store.saved import SavedRun
 from inductop.runner.store.secrets import masked
 
@@ -92,3 +96,82 @@ def test_a_log_saved_by_the_first_release_is_shown_without_its_secrets_and_left_
     saved.log_path.write_text("token='correct-horse'\n")
     assert log_to_show(saved).read_text() == "token='*************'\n"
     assert saved.log_path.read_text() == "token='correct-horse'\n"
+
+
+NAN = """
+    import sys
+    print("arguments:", sys.argv[1:])
+    for step in range(60):
+        print(f"step {step} train_loss {'nan' if step >= 30 else 0.12345678} perplexity 3.5")
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "METRIC_KEY=train_loss TEXT_KEY=sentence --pass backward --keys input_ids,labels --signature serving_default",
+        "--token train_loss --password 12345678 --api-key perplexity --secret versions --password log_bytes",
+    ],
+)
+def test_masking_changes_no_answer(monkeypatch, tmp_path, line):
+    isolate(monkeypatch, tmp_path)
+    printed = launch([*script(NAN), *line.split()]).stdout
+    arguments, _, steps = last().log_path.read_text().partition("\n")
+    assert steps == printed.partition("\n")[2]
+    is_secret = "--token" in line
+    assert [value in arguments for value in line.split()[1::2]] == [not is_secret] * (5 if is_secret else 4)
+    run = reopen()
+    assert (judge(run).status, run.faults, "python" in run.job.versions) == ("failed", 0, True)
+    assert (run.job.command[2:] != line.split()) == is_secret
+
+
+def test_a_well_known_token_is_masked_in_the_log_however_it_is_cut(tmp_path):
+    text = f"disk-1234567890123456789012 hf_Bert token={HF} done\n".encode()
+    for cut in range(1, len(text)):
+        journal = Journal(new_folder(tmp_path), {"command": ["train"], "started": 0, "probe": False})
+        journal.write_output(text[:cut])
+        journal.write_output(text[cut:])
+        journal.close()
+        assert journal.saved.log_path.read_bytes() == text.replace(HF.encode(), b"*" * len(HF))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'download("m", token="«{HF}»")',
+        f"login('«{HF}»')  # was «{HEX}»",
+        f'wandb.init(key="«{HEX}»", project="demo")',
+        'connect("db", password="«two words»", user="me")',
+        'api_key: str = "«s3cret»"',
+        'get(url, headers={"Authorization": f"«Bearer s3cret»", "Accept": "text/plain"})',
+        'os.environ["HF_TOKEN"] = "«s3cret»"',
+        'run(["train", "--token", "«s3cret»"])',
+        'open_db("«postgres://me:s3cret@example.com/db»")',
+        'system("train --password=«s3cret» --lr 1")',
+        'torch.save(model.state_dict(), "checkpoints/step_1000.pt")  # it\'s slow',
+        'tokenizer("hello world", eos_token="</s>")["input_ids"], batch["token"], batch["labels"]',
+        'Qwen2VLForConditionalGeneration.from_pretrained("Qwen/Qwen2-VL-7B"); sort(key="train_loss")',
+    ],
+)
+def test_a_source_line_loses_its_secrets_and_nothing_else(line):
+    assert without_secrets(re.sub("[«»]", "", line)) == re.sub("«.*?»", "***", line)
+
+
+def test_a_token_in_a_stacks_source_line_is_in_no_file_of_a_live_run(monkeypatch, tmp_path):
+    isolate(monkeypatch, tmp_path)
+    source = f"""
+        import os, time
+        def download(name, token):
+            print("waiting")
+            while not os.path.exists("go"): time.sleep(0.05)
+        download("m", token="{HF}")
+    """
+    saved = detach(script(source))
+    try:
+        until_printed(saved, "waiting")
+        request = ask(saved, "stacks")
+        until(lambda: is_answered(reopen(saved).requests, request))
+        files = b"".join(path.read_bytes() for path in saved.folder.rglob("*") if path.is_file())
+    finally:
+        (tmp_path / "go").touch()
+    assert rb"download(\"m\", token=\"***\")" in files and HF.encode() not in files
