@@ -1,20 +1,65 @@
-"""What a job's command line says about its exit code."""
+"""Whose ending a job's exit code tells, and which of its other Pythons matter."""
 
 import re
+from collections.abc import Iterator
 from pathlib import PurePath
 
 from .job import Job
+from .requests import Process, ProcessId
+from .run import Run
 
 _SHELLS = ("sh", "bash", "zsh", "dash", "fish", "make", "xargs", "parallel")
 _PYTHON = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|pytest|.*\.py")
+_TEST_RUNNERS = ("pytest", "py.test", "unittest")
 
 
 def runs_one_program(job: Job) -> bool:
     """Whether its exit code is a Python program's own. A script's is only that of its last command."""
     names = [PurePath(word).name for word in job.command]
     for name in names:
-        if name in _SHELLS or name.endswith(".sh"):
+        if _is_shell(name):
             return False
         if _PYTHON.fullmatch(name):
             return True
     return False
+
+
+def is_script_command(process: Process, run: Run, job: Job) -> bool:
+    """Whether the job's script started it, and not a test, a daemon such as Ray's, or a Python that waits for it."""
+    command = job.commands.get(process.id)
+    if command is None or is_tests_child(process, run, job):
+        return False
+    if job.pid not in command.ancestors:
+        return command.parent_name == "slurmstepd"
+    return _is_shell(command.parent_name) or not any(_python_ancestors(process, run, job))
+
+
+def is_tests_child(process: Process, run: Run, job: Job) -> bool:
+    """A test may well expect its child to fail."""
+    ancestors = _python_ancestors(process, run, job)
+    return any(each.name in _TEST_RUNNERS or each.id in job.test_runners for each in ancestors)
+
+
+def is_silent_check(process: Process, run: Run, job: Job) -> bool:
+    """A `python -c` whose exit code answers a question, such as whether there is a GPU."""
+    if process.name != "-c":
+        return False
+    command = job.commands.get(process.id)
+    return command.silent if command else any(_python_ancestors(process, run, job))
+
+
+def _is_shell(name: str) -> bool:
+    return name in _SHELLS or name.endswith(".sh")
+
+
+def _python_ancestors(process: Process, run: Run, job: Job) -> Iterator[Process]:
+    """Nearest first. One that started later is none: a shell became it, as bash does with its last command."""
+    while True:
+        command = job.commands.get(process.id)
+        pids = command.ancestors if command else (process.parent or 0,)
+        known = (run.requests.processes.get(ProcessId(process.id.host, pid)) for pid in pids)
+        parent = next((each for each in known if each and (each.started or 0) < (process.started or 0)), None)
+        if parent is None:
+            return
+        yield parent
+        process = parent

@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import suppress
 from functools import cached_property
+from itertools import count
 from typing import TYPE_CHECKING
 
 from ...model.job import Ending
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .processes import ProcessTree
 
 _TICK_S = 0.1
+_TICKS_A_MEASUREMENT = 5  # of the records' size
 _FIRST_SAMPLE_S = 0.25  # a job that is over sooner is spared the start of psutil and NVML
 
 
@@ -59,10 +61,19 @@ class _Sampler:
         self._idle_s = 0.0
 
     def run(self, job_ended: threading.Event) -> None:
+        from .script_exits import ScriptExits  # here, so that the job's start does not wait for it
+
         os.setsid()
         sampling = start_thread(self._sample)
-        while not job_ended.wait(_TICK_S):
+        exits = ScriptExits(self._journal)
+        for tick in count():
+            if job_ended.wait(_TICK_S):
+                break
+            if tick % _TICKS_A_MEASUREMENT == 0:
+                self._journal.keep_records_within_room()
+            exits.update()
             self._look_for_requests()
+        exits.finish()
         while self._journal.is_stopping and self._tree.has_members():
             time.sleep(_TICK_S)
             self._look_for_requests()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .records import HOST, HOST_KEY, RUN, decode, digest, emit_to, log_size
+from .records import HOST, HOST_KEY, RUN, ThisProcess, decode, digest, emit_to, log_size
 from .system import getpid, getppid, kill, read, reraise_if_the_jobs
 
 TYPE_CHECKING = False
@@ -35,6 +35,8 @@ def announce_change(kind: str, **fields: Any) -> None:
 
 
 def announce_leaving() -> None:
+    if ThisProcess.test is not None:
+        announce_change("ran tests")
     announce_change("left", log_bytes=log_size(), death=_uncaught_exception())
 
 

@@ -13,6 +13,7 @@ from .processes import announce, announce_leaving
 from .records import RECORDS, emit
 from .requests import Refused, Request, listen
 from .subjects import ANSWERS, WATCHERS
+from .system import reraise_if_the_jobs
 from .threads import FORKS_WARN, mute_fork_warning, reset, stop_all, warn_of_the_jobs_threads
 
 TYPE_CHECKING = False
@@ -33,7 +34,9 @@ def start() -> None:
     if not os.path.exists(RECORDS):  # noqa: PTH110
         emit("versions", versions={"python": sys.version.split()[0]})
     _join_the_run(forked=False)
-    atexit.register(_leave_the_run)  # the first to be registered, so the last to run
+    if _is_run_by_a_script() and (save_exit_code := safely("exit codes", load("scripts").announce_command)):
+        atexit.register(safely, "exit codes", save_exit_code)
+    atexit.register(_leave_the_run)  # before any of the job's, so it runs after them
     os.register_at_fork(after_in_child=_after_fork_in_child)
     if FORKS_WARN:
         os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent)
@@ -53,6 +56,15 @@ def _flush_each_line() -> None:
     stdout: Any = sys.stdout
     if stdout and not stdout.seekable():  # what goes straight to a file is not ours to watch
         stdout.reconfigure(line_buffering=True)
+
+
+def _is_run_by_a_script() -> bool:
+    """Or by any other program that is not Python. inductop is one, and knows how its own child ends."""
+    try:
+        return not os.readlink(f"/proc/{os.getppid()}/exe").rpartition("/")[2].startswith("python")  # noqa: PTH115
+    except OSError as error:
+        reraise_if_the_jobs()
+        return isinstance(error, PermissionError)  # another user's, such as slurmstepd
 
 
 def _watch(name: str, module: Any) -> None:
