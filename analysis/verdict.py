@@ -3,10 +3,8 @@
 from enum import IntEnum
 from typing import Literal, NamedTuple
 
-from ..model.commands import runs_one_program
 from ..model.incidents import Event, Incident
 from ..model.job import Ending, Job
-from ..model.requests import Process
 from ..model.run import Run
 from ..model.suites import Suite
 from .launches import of_last_crashed_launch
@@ -14,6 +12,7 @@ from .retries import failing_suites
 from .steps.divergence import divergence
 from .steps.ending import stops_short
 from .stuck import Stuck, hang_behind
+from .unfinished import why_unproven
 
 Status = Literal["failed", "incomplete", "passed", "no-failure-seen"]
 
@@ -65,7 +64,7 @@ def judge(run: Run) -> Verdict:
         return _blame(run, fatal, test_failure, tests_failed=bool(failing))
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)
     cut_short = _is_cut_short(job) if job else run.lines == 0 or stops_short(run)
-    if stopped or unresolved or cut_short or open_suite(run) or vanished_process(run) or run.partial:
+    if stopped or unresolved or cut_short or open_suite(run) or why_unproven(run) or run.partial:
         with_stack = (incident for incident in run.incidents if incident.role == "ctrl-c" and incident.user_frame)
         return Verdict("incomplete", interruption=interruption and next(with_stack, interruption))
     return Verdict("passed" if ending or any(suite.ok for suite in run.suites) else "no-failure-seen")
@@ -77,22 +76,6 @@ def open_suite(run: Run) -> Suite | None:
     return next(
         (suite for suite in run.suites if suite.note or not (suite.finished or (suite.all_ran and succeeded))), None
     )
-
-
-def vanished_process(run: Run) -> Process | None:
-    """A shell's last script, if it never reached its exit. In `python a.py | tee log`, a kill leaves no other sign."""
-    job, processes = run.job, run.requests.processes
-    if job is None or job.ending is None or runs_one_program(job):
-        return None
-    own = (
-        process
-        for process in processes.values()
-        if process.started and not process.forked and (process.id.host, process.parent) not in processes
-    )
-    last = max(own, key=lambda process: process.started or 0, default=None)
-    if last is None or not last.name.endswith(".py"):  # tools such as mypy skip their exit on purpose
-        return None
-    return last if last.left is None and last.death is None else None
 
 
 def _is_cut_short(job: Job) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 
 from ...model.run import Run
 from .fix import Fix
-from .no_gpu import no_gpu_fixes
 from .kernels import kernel_fixes
+from .no_gpu import no_gpu_fixes
 from .recompiles import recompile_fixes
 from .time import time_fixes
 from .tuning import tuning_fixes

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from ...model.commands import runs_one_program
+from ...model.commands import is_script_command, is_silent_check, is_tests_child, runs_one_program
 from ...model.incidents import Incident, Raised
 from ...model.job import Job
 from ...model.place import Place
@@ -59,7 +59,8 @@ def known_deaths(run: Run, job: Job) -> Iterator[tuple[Incident, bool]]:
             run.keep_incident(incident)
         if incident and incident.fate != "test":
             was_outlived = id(incident) in restarted or (incident.ended_process and bool(run.suites))
-            yield incident, (incident.fate == "survived" and was_outlived) or _was_run_again(process, run)
+            is_excused = _was_run_again(process, run) or is_tests_child(process, run, job)
+            yield incident, (incident.fate == "survived" and was_outlived) or is_excused
 
 
 def _dead_processes(run: Run) -> Iterator[tuple[Process, Incident | None]]:
@@ -108,7 +109,9 @@ def _tested_for_module(process: Process) -> bool:
 
 def _unlogged_death(process: Process, run: Run, job: Job) -> Incident | None:
     """An error for a script's command whose output went elsewhere."""
-    if not process.death or run.suites or runs_one_program(job):
+    if not process.death or runs_one_program(job) or (run.suites and not is_script_command(process, run, job)):
+        return None
+    if is_tests_child(process, run, job) or is_silent_check(process, run, job):
         return None
     exception, message, line = process.death
     line = max(1, line)

@@ -13,6 +13,7 @@ from .holders import HoldersReader
 from .kernels import KernelsReader
 from .reader import Handler, Reader, Recording
 from .requests import RequestsReader
+from .scripts import ScriptsReader
 from .searches import SearchesReader
 from .stacks import StacksReader
 from .step_counts import StepCountsReader
@@ -30,6 +31,7 @@ READERS: list[type[Reader]] = [
     HoldersReader,
     KernelsReader,
     RequestsReader,
+    ScriptsReader,
     SearchesReader,
     StacksReader,
     StepCountsReader,

@@ -5,6 +5,7 @@ from ...analysis.advice.growth import lasting_growth
 from ...analysis.advice.oom import LEAK_ADVICE
 from ...analysis.holders import explain_leak
 from ...analysis.launches import earlier_runs
+from ...analysis.unfinished import recording_losses
 from ...analysis.units import counted, duration, joined, size
 from ...model.job import Job
 from ...model.run import Run
@@ -67,6 +68,7 @@ def reading_warnings(run: Run) -> list[str]:
     if job := run.job:
         if job.trouble:
             warnings.append(job.trouble)
+        warnings += recording_losses(job)
         if job.probe == "waiting" and job.ending and not job.ending.why_not_started:
             warnings.append("the probe did not load, so only what the job printed is known")
         warnings += job.probe_gaps

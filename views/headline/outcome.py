@@ -4,8 +4,9 @@ from ...analysis.advice.fit import configs_that_did_not_fit
 from ...analysis.causes import gist, name_of, wrappers
 from ...analysis.known_causes import next_step
 from ...analysis.launches import launch_after
+from ...analysis.unfinished import why_unproven
 from ...analysis.units import on_ranks
-from ...analysis.verdict import Verdict, open_suite, vanished_process
+from ...analysis.verdict import Verdict, open_suite
 from ...model.incidents import Incident
 from ...model.job import Ending, Job
 from ...model.run import Run
@@ -97,8 +98,8 @@ def _why_incomplete(run: Run, job: Job | None, verdict: Verdict) -> str:
         return f"{name_of(incident)}, {where(run, incident.place)}: {gist(incident)}; the log ends before the outcome"
     if job and job.ending and job.ending.code != 0:
         return "interrupted by Ctrl-C"
-    if process := vanished_process(run):
-        return f"{process.name} never reached its exit, so it may have been killed; exit code 0 is only the shell's"
+    if reason := why_unproven(run):
+        return reason
     return "not all of the log could be read" if run.lines or run.partial else "the log is empty"
 
 

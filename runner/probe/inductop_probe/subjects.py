@@ -29,6 +29,7 @@ WATCHERS: dict[str, dict[str, str]] = {
     "triton": {"Triton's version": "versions.watch"},
     "triton.runtime.autotuner": {"Triton leaderboards": "searches.watch"},
     "triton.testing": {"do_bench's results": "benchmarks.watch"},
+    "multiprocessing.process": {"workers' exceptions": "workers.watch"},
     "_pytest.runner": {"pytest's tests": "tests.watch_pytest"},
     "unittest.result": {"unittest's tests": "tests.watch_unittest"},
 }

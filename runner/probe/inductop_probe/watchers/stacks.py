@@ -8,7 +8,8 @@ from .. import FILE_PREFIX
 from ..hooks import safely
 from ..processes import data_loader_worker
 from ..records import ThisProcess, log_size
-from ..system import getpid, read, reraise_if_the_jobs, stat
+from ..source import source_line
+from ..system import getpid
 from ..threads import calls_by_thread, main_thread_id
 from .collectives import group_progress
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     Frame = tuple[str, int, str]
 
 _OUTER_FRAMES, _INNER_FRAMES = 50, 150  # kept of a deeper stack
-_MOST_SOURCE_BYTES = 1 << 20
 _TEST_RUNNERS = ("/_pytest/runner.py", "/unittest/case.py")
 
 _latest: dict[int, tuple[str, Any]] = {}  # by pid: the latest request that got stacks, and those stacks
@@ -43,7 +43,7 @@ def answer(request: Request) -> None:
         return
     sources: dict[str, list[bytes]] = {}
     threads = [
-        {"name": name, "main": main, "frames": [(*frame, _source_line(frame, sources)) for frame in frames]}
+        {"name": name, "main": main, "frames": [(*frame, source_line(*frame[:2], sources)) for frame in frames]}
         for name, main, frames in stacks
     ]
     request.emit("stacks", threads=threads, **fields)
@@ -70,17 +70,3 @@ def _frames(calls: list[tuple[CodeType, int]]) -> list[Frame]:
             break  # in a forked child, what lies beyond is where its parent stood
     del frames[_INNER_FRAMES:-_OUTER_FRAMES]
     return frames[::-1]
-
-
-def _source_line(frame: Frame, sources: dict[str, list[bytes]]) -> str:
-    """The line's text, read here because the file may be on this node alone. Libraries' is left out, for size."""
-    path, line, _ = frame
-    if "/lib/python" in path:
-        return ""
-    if path not in sources:
-        try:
-            sources[path] = read(path).splitlines() if 0 < stat(path).st_size <= _MOST_SOURCE_BYTES else []
-        except (OSError, ValueError):
-            reraise_if_the_jobs()
-            sources[path] = []
-    return b"".join(sources[path][line - 1 : line]).strip()[:200].decode(errors="replace")
