@@ -52,7 +52,10 @@ def waits(answers: Answers) -> list[Wait]:
 
 def _wait_in(members: _Members) -> Wait | None:
     fewest = min(group.entered for group, _ in members.values())
+    unheard = tuple(rank for rank in chain(*next(iter(members.values()))[0].ranks) if rank not in members)
     stuck_in = {rank: found for rank, member in members.items() if (found := _oldest_unfinished(*member, fewest))}
+    if unheard and not stuck_in:
+        stuck_in = {rank: found for rank, member in members.items() if (found := _latest_if_unfinished(*member))}
     if not stuck_in:
         return None
     number = min(collective.number for collective in stuck_in.values())
@@ -68,7 +71,7 @@ def _wait_in(members: _Members) -> Wait | None:
         longest.seconds,
         waiting=tuple(inside),
         absent=tuple(sorted(rank for rank, (each, _) in members.items() if each.entered < number)),
-        unheard=tuple(rank for rank in chain(*group.ranks) if rank not in members),
+        unheard=unheard,
         calls=_disagreement(inside),
     )
 
@@ -82,10 +85,18 @@ def _oldest_unfinished(group: GroupProgress, stacks: ProcessStacks, fewest: int)
     called = _c10d_function(stacks)
     if called in _NOT_COLLECTIVES:
         called = None
-    if group.backend == "gloo" and called is None:  # its count includes sends and receives, so it alone proves nothing
+    if group.counts_sends and called is None:  # its count alone proves nothing
         return None
     name = called if called and group.entered == fewest + 1 else "collective"
     return Collective(fewest + 1, name, "", group.still_s)
+
+
+def _latest_if_unfinished(group: GroupProgress, stacks: ProcessStacks) -> Collective | None:
+    """Where only counts are known, and no rank that answered is behind. Unfinished work is likely the latest."""
+    is_latest = group.still_s <= min(each.still_s for each in stacks.groups)
+    if group.pending is None and group.unfinished and group.entered and is_latest:
+        return Collective(group.entered, "collective", "", group.still_s)
+    return None
 
 
 def _c10d_function(stacks: ProcessStacks) -> str | None:

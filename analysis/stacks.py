@@ -54,6 +54,7 @@ class Round(NamedTuple):
     groups: list[StackGroup]
     waits: list[Wait]
     silent: list[Silent]
+    exited: frozenset[int] = frozenset()  # the ranks whose processes were gone by then
 
 
 def latest_round(run: Run, now: float | None = None) -> Round | None:
@@ -89,7 +90,14 @@ def round_of(requests: Requests, request: Request) -> Round:
     for process_id, reply in request.replies.items():
         if reply.refusal:
             silent.append(Silent(requests.processes[process_id], reply.refusal))
-    return Round(request, _grouped(members, found), found, silent)
+    return Round(request, _grouped(members, found), found, silent, _exited_ranks(requests, request))
+
+
+def _exited_ranks(requests: Requests, request: Request) -> frozenset[int]:
+    there = {*request.replies, *(process.id for process in requests.unanswered(request))}
+    ranks = [each for each in requests.processes.values() if each.joined and (each.started or 0) < request.time]
+    living = {process.rank for process in ranks if process.id in there}
+    return frozenset(process.rank for process in ranks if process.rank is not None and process.rank not in living)
 
 
 def frame_to_show(frames: Sequence[Frame]) -> Frame | None:

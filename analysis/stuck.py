@@ -124,9 +124,12 @@ def describe_wait(wait: Wait, found: Round) -> Stuck:
         member = _leading_member(ranks[0], found)
         frame = frame_to_show(member.thread.frames) if member else None
         return Stuck(f"the ranks disagree on collective {wait.number}: {sides}", ranks, frame, None, _SAME_ORDER)
+    if exited := tuple(rank for rank in wait.unheard if rank in found.exited):
+        text = f"{on_ranks(exited)} {'has' if len(exited) == 1 else 'have'} exited, and {wait.title} is left unfinished"
+        return Stuck(text, exited, None, detail, _SAME_ORDER)
     if wait.unheard:
         why = next((why for process, why in found.silent if process.rank in wait.unheard), None)
-        fate = f"cannot answer: {why}" if why else "had exited, or runs without the probe"
+        fate = f"cannot answer: {why}" if why else "runs without the probe, or cannot see the run's folder"
         return Stuck(
             f"{wait.title} likely waits for {on_ranks(wait.unheard)}, which {fate}", wait.unheard, None, detail
         )

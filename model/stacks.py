@@ -30,6 +30,8 @@ class GroupProgress(NamedTuple):
     entered: int  # how many collectives
     still_s: float  # at least this long since it entered one
     pending: tuple[Collective, ...] | None  # those that have not finished, oldest first; None where that is unknown
+    counts_sends: bool = False  # `entered` may include sends and receives, so that healthy ranks differ
+    unfinished: bool = False  # the rank has work unfinished, in this or another group of the backend
 
 
 @dataclass(slots=True)

@@ -33,7 +33,7 @@ class StacksReader(Reader):
             float(record["time"]),
             place.line,
             threads,
-            tuple(map(_group, record["groups"])),
+            tuple(_group(group, str(record["request"])) for group in record["groups"]),
             text(record["test"]),
             whole(record["worker"]),
         )
@@ -53,13 +53,17 @@ class StacksReader(Reader):
         return self._frames[key]
 
 
-def _group(group: Record) -> GroupProgress:
+def _group(group: Record, request: str) -> GroupProgress:
     ranks = tuple(range(int(first), int(last) + 1) for first, last in group["ranks"])
     if sum(map(len, ranks)) > _MOST_RANKS:
         raise ValueError("a damaged list of ranks")
     pending = None if group["pending"] is None else tuple(_collective(*fields) for fields in group["pending"])
     name, backend, world = printable(group["name"]), printable(group["backend"]), text(group["world"])
-    return GroupProgress(name, backend, world, ranks, int(group["entered"]), float(group["still_s"]), pending)
+    # Older runs lack these two. A rank made a request with such an id only when it had work unfinished.
+    counts_sends = bool(group.get("counts_sends", backend == "gloo"))
+    unfinished = bool(group.get("unfinished", request.startswith("stacks-")))
+    entered, still_s = int(group["entered"]), float(group["still_s"])
+    return GroupProgress(name, backend, world, ranks, entered, still_s, pending, counts_sends, unfinished)
 
 
 def _collective(number: int, name: str, sizes: list[list[int]], seconds: float) -> Collective:

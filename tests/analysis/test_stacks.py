@@ -12,9 +12,11 @@ from inductop.model.stacks import Collective, GroupProgress, ProcessStacks, Thre
 C10D = "/env/site-packages/torch/distributed/distributed_c10d.py"
 
 
-def progress(entered, *pending, name="0", size=4, backend="gloo", known=True):
+def progress(entered, *pending, name="0", size=4, backend="gloo", known=True, **more):
     waits = tuple(Collective(entered, call, shape, 40) for call, shape in pending)
-    return GroupProgress(name, backend, None, (range(size),), entered, 40, waits if known else None)
+    return GroupProgress(
+        name, backend, None, (range(size),), entered, 40, waits if known else None, backend == "gloo"
+    )._replace(**more)
 
 
 def asked(*ranks, time=100):
@@ -81,10 +83,21 @@ def test_who_is_waited_for(ranks, text, blamed):
         [ABSENT] * 4,
         [WAITING] * 4,
         [(5, "recv", progress(9, known=False, size=2)), (6, None, progress(3, known=False, size=2))],
+        # Stages of a pipeline, where batches of sends count as collectives.
+        [(5, None, progress(count, backend="nccl", known=False, size=2, counts_sends=True)) for count in (100, 200)],
+        [(5, None, progress(count, backend="nccl", known=False, size=1, world=str(count))) for count in (100, 250)],
     ],
 )
 def test_nobody_is_blamed_without_evidence(ranks):
     assert hang_behind(asked(*ranks), None) is None
+
+
+@pytest.mark.parametrize("unfinished", [True, False])
+def test_a_rank_that_has_exited_is_named_only_if_another_has_work_unfinished(unfinished):
+    run = asked((5, None, progress(65, backend="nccl", known=False, size=2, unfinished=unfinished)), None)
+    run.requests.processes[ProcessId("1", 7)].left = 50
+    hang = hang_behind(run, None)
+    assert (hang and hang.text) == ("rank 1 has exited, and collective 65 is left unfinished" if unfinished else None)
 
 
 def test_a_wait_is_over_once_the_absent_rank_moves_on_or_the_ranks_start_again():

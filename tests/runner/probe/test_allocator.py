@@ -79,3 +79,26 @@ def test_the_probe_never_waits_with_the_gil_for_a_lock_whose_holder_wants_it():
     """
     assert launch(script(job)).stdout == "finished\n"
     assert ["an allocator of its own" in gap for gap in reopen().job.probe_gaps] == [True]
+
+
+def test_the_allocator_is_not_asked_while_empty_cache_holds_its_lock():
+    job = """
+        import faulthandler, sys
+        faulthandler.dump_traceback_later(60, exit=True)
+
+        class WithEmptyCache:
+            '''Gives torch the native function before the probe looks for it, as a CUDA build has it.'''
+            def find_spec(self, name, *_):
+                if name == "torch.cuda":
+                    sys.modules["torch._C"]._cuda_emptyCache = lambda: hold_the_lock_and_want_the_gil()
+
+        sys.meta_path.insert(1, WithEmptyCache())
+        from stand_in import *
+        start_cuda()
+        torch._C._cuda_emptyCache()
+        asked = state["asked"]
+        while state["asked"] == asked:
+            time.sleep(0.02)
+        print("asked again afterwards")
+    """
+    assert launch(script(job)).stdout == "asked again afterwards\n"

@@ -2,7 +2,8 @@
 
 Nothing here is on a collective's path. From the probe's threads it makes two kinds of call. Sequence numbers are plain
 counters, read with the GIL released. The flight recorder's lock is never held by a thread that wants the GIL, as long
-as no stack traces are asked for. NCCL's entries are never read, because that would query CUDA events.
+as no stack traces are asked for. The entries of the backend "nccl" are never read, because that would query CUDA
+events. Those of "nccl2", which takes its place from torch 2.15, hold none.
 """
 
 from __future__ import annotations
@@ -20,7 +21,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_COUNTING_BACKENDS = ("gloo", "nccl", "xccl")
+_COUNTED_BACKENDS = ("nccl", "xccl")  # their counters leave out sends and receives, unless those are batched
+_RECORDED_BACKENDS = ("gloo", "nccl2", "nccl-lazy", "xccl2")  # the flight recorder's entries can be read
 _PATIENCE_S = 30.0
 _MOST_ASKS = 50
 _MOST_PENDING = 8
@@ -32,6 +34,7 @@ class _Watch:
     world: str | None = None  # tells apart the groups of two launches that run side by side
     patience_s = _PATIENCE_S
     counts: dict[str, tuple[int, float]]  # by group: its count, and since when
+    batching: set[str] = set()  # noqa: RUF012 (the groups in which it has called batch_isend_irecv)
     reported = False  # whether a `stacks` record holds these counts
 
 
@@ -42,7 +45,7 @@ def watch(subject: str, c10d: Any) -> None:
             if _Watch.pid != getpid():
                 _Watch.c10d, _Watch.pid, _Watch.counts = c10d, getpid(), {}
                 start(subject, _keep_watching)
-            _Watch.world = c10d.os.environ.get("MASTER_PORT")
+            _Watch.world = _world_of(pg, c10d)
         elif _Watch.pid == getpid():
             _update_counts()  # the last chance to see that a wait has ended
             if ThisProcess.test:  # a rank that one test took, or faked, is not the next one's
@@ -53,8 +56,22 @@ def watch(subject: str, c10d: Any) -> None:
         if timeout:  # the stacks must be taken before the timeout ends the job
             _Watch.patience_s = min(_Watch.patience_s, timeout.total_seconds() / 2)
 
+    def batching(operations: Any) -> None:
+        if type(operations) is list and operations:
+            _Watch.batching.add(str(c10d._world.pg_names.get(operations[0].group or c10d._world.default_pg)))
+
+    observe(subject, c10d, "_check_p2p_op_list", batching)
     observe(subject, c10d, "_update_default_pg", joining)
     observe(subject, c10d, "_new_process_group_helper", making_group)
+
+
+def _world_of(group: Any, c10d: Any) -> str | None:
+    """The port or file at which its ranks met. Ranks may know the port's host by different names."""
+    _, store = c10d._world.pg_map.get(group, (None, None))
+    while hasattr(store, "underlying_store"):
+        store = store.underlying_store
+    address = getattr(store, "port", None) or getattr(store, "path", None)
+    return str(address) if address else c10d.os.environ.get("MASTER_PORT")
 
 
 def _keep_watching() -> None:
@@ -74,7 +91,7 @@ def _keep_watching() -> None:
 
 def _update_counts() -> bool:
     """Says whether any group has moved on."""
-    before, counts = _Watch.counts, {name: _count(group) for name, group, _ in _groups()}
+    before, counts = _Watch.counts, {name: _total_count(group) for name, group, _ in _groups()}
     moved = {name for name, count in counts.items() if name not in before or before[name][0] != count}
     _Watch.counts = {name: (count, monotonic()) if name in moved else before[name] for name, count in counts.items()}
     if moved and _Watch.reported:
@@ -94,25 +111,47 @@ def _groups() -> list[tuple[str, Any, list[int]]]:
     ]
 
 
-def _count(group: Any) -> int:
+def _backends(group: Any) -> dict[str, Any]:
+    """By name. A group may have one for each kind of device."""
+    backends = {backend.name(): backend for backend in map(group._get_backend, group._device_types)}
+    return {name: backend for name, backend in backends.items() if name in _COUNTED_BACKENDS + _RECORDED_BACKENDS}
+
+
+def _total_count(group: Any) -> int:
+    return sum(map(_count, _backends(group).values()))
+
+
+def _count(backend: Any) -> int:
     try:
-        return group._get_sequence_number_for_group()
-    except RuntimeError:  # its backend does not count
+        return backend._get_sequence_number_for_group()
+    except RuntimeError:  # it does not count
         reraise_if_the_jobs()
         return 0
 
 
-def _flight_record(dump: str, *, entries: bool) -> dict[str, Any]:
+def _flight_record(backend: str, *, entries: bool) -> dict[str, Any]:
     """Empty where this torch has no such recorder."""
+    dump = {"nccl": "_dump_nccl_trace", "xccl": "_dump_xccl_trace"}.get(backend, "_dump_fr_trace")
     function = getattr(sys.modules["torch"]._C._distributed_c10d, dump, None)
-    return sys.modules["pickle"].loads(function(entries, False, False)) if function else {}
+    # gloo's is the default, and the only one in the releases that take no such argument.
+    which = {} if backend in ("gloo", *_COUNTED_BACKENDS) else {"backend": backend}
+    return sys.modules["pickle"].loads(function(entries, False, False, **which)) if function else {}
+
+
+def _has_unfinished_work(backend: str) -> bool | None:
+    """In any group of this backend. None without a flight recorder."""
+    statuses = _flight_record(backend, entries=False).get("pg_status", {}).values()
+    if not statuses:
+        return None
+    return any(
+        int(status["last_enqueued_collective"]) > int(status["last_completed_collective"]) for status in statuses
+    )
 
 
 def _has_unfinished_collective() -> bool:
-    dumps = (_flight_record(dump, entries=False) for dump in ("_dump_fr_trace", "_dump_nccl_trace"))
-    statuses = [status for dump in dumps for status in dump.get("pg_status", {}).values()]
-    if statuses:
-        return any(status["last_enqueued_collective"] > status["last_completed_collective"] for status in statuses)
+    known = [_has_unfinished_work(name) for name in {name for _, group, _ in _groups() for name in _backends(group)}]
+    if any(known) or (known and None not in known):
+        return any(known)
     # Without a flight recorder, the only sign is a thread that stands inside torch.distributed.
     calls = calls_by_thread().values()
     return any(code.co_filename.endswith("/distributed_c10d.py") for stack in calls for code, _ in stack)
@@ -122,23 +161,26 @@ def group_progress() -> list[dict[str, Any]]:
     if _Watch.pid != getpid():
         return []
     _Watch.reported = True
-    recorded = _flight_record("_dump_fr_trace", entries=True).get("entries", [])
+    groups = [(name, group, members, _backends(group)) for name, group, members in _groups()]
+    kinds = {kind for *_, backends in groups for kind in backends}
+    recorded = {kind: _flight_record(kind, entries=True).get("entries") for kind in kinds & {*_RECORDED_BACKENDS}}
+    unfinished = {kind: _has_unfinished_work(kind) for kind in kinds}
     progress: list[dict[str, Any]] = []
-    for name, group, members in _groups():
+    for name, group, members, backends in groups:
         count, since = _Watch.counts.get(name, (None, 0))
-        still_s = round(monotonic() - since, 1) if count == _count(group) else 0
-        backends = {backend.name(): backend for backend in map(group._get_backend, group._device_types)}
-        for kind in backends.keys() & _COUNTING_BACKENDS:
+        still_s = round(monotonic() - since, 1) if count == _total_count(group) else 0
+        for kind, backend in backends.items():
             about = {"name": name, "backend": kind, "world": _Watch.world, "ranks": _as_ranges(members)}
-            standing = {"entered": _count(backends[kind]), "still_s": still_s, "pending": None}
-            if kind == "gloo" and recorded:
-                standing.update(_from_flight_record(name, recorded))
+            standing = {"entered": _count(backend), "still_s": still_s, "pending": None, "unfinished": unfinished[kind]}
+            standing["counts_sends"] = kind not in _COUNTED_BACKENDS or name in _Watch.batching
+            if entries := recorded.get(kind):
+                standing.update(_from_flight_record(name, entries))
             progress.append({**about, **standing})
     return progress
 
 
 def _from_flight_record(group: str, recorded: list[dict[str, Any]]) -> dict[str, Any]:
-    """gloo's own counter includes sends and receives, so it differs between ranks. The record's does not."""
+    """The backend's own counter includes sends and receives, so it differs between ranks. The record's does not."""
     entries = [entry for entry in recorded if entry["process_group"][0] == group and not entry["is_p2p"]]
     pending = [
         (
