@@ -6,13 +6,13 @@ from functools import cache
 
 from ..model.run import Run
 from .compiles.trace import Trace, is_trace
-from .engine.census import LONG_RANKS, TAG_FLAGS
 from .engine.context import Context, Family, Handler
 from .engine.intake import PIECE, Intake
 from .engine.line import Line, count_lines, decode
 from .engine.margin import EVERY_LINE
 from .engine.markers import MarkerSearch
 from .engine.piece import NO_PIECE, Piece
+from .engine.ranks import LONG_RANKS, TAG_FLAGS
 from .errors.fate import Fates
 from .families import CONSOLE_FAMILIES
 from .runs.forgetting import forget_events, forget_unplaced, note_earlier_run

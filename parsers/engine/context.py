@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 
 from ...model.place import Place
 from ...model.run import Run
-from .census import RankCensus
 from .line import Line, decode
-from .piece import LOOK_BACK, NO_PIECE
+from .piece import NO_PIECE
+from .ranks import RankTracker
 from .streams import Stream, Streams, is_another_process, tags_in
 
 # Returns True to keep the line from the parsers after it.
@@ -67,19 +67,12 @@ class Block:
         """No more lines will come."""
 
 
-class Moment:
-    """Marks a point in a log, to ask later whether a newer one has taken its place. Unlike a count, it reads the same
-    in a process that has not read the log from its start."""
-
-    __slots__ = ()
-
-
 class Context:
     def __init__(self, run: Run, source: int) -> None:
         self.run = run
         self.source = source
         self.streams = Streams(run.sources[source].rank)
-        self.ranks = RankCensus(run, source)
+        self.ranks = RankTracker(run, source)
         self.piece = NO_PIECE  # the one that is being read
         self.blocks: dict[Stream, Block] = {}
         self.watches: dict[Handler, re.Pattern[bytes]] = {}  # each gets at least the lines that its pattern finds
@@ -101,9 +94,7 @@ class Context:
 
     def lines_before(self, line: Line, holding: bytes = b"") -> Iterator[tuple[int, str]]:
         """The number and text of each line in the LOOK_BACK bytes before this one, newest first, of every stream."""
-        text = line.buffer[max(self.piece.start, line.start - LOOK_BACK) : line.start]
-        if len(text) < LOOK_BACK:
-            text = self.piece.before[len(text) - LOOK_BACK :] + text
+        text = self.piece.text_above(line.start)
         number, end = line.number, len(text) - 1
         while end > 0 and (found := text.rfind(holding, 0, end)) >= 0:
             if (start := text.rfind(b"\n", 0, found)) < 0:

@@ -12,6 +12,7 @@ from .streams import holds_any
 # Also the longest line that is read whole. A longer one keeps its two ends.
 PIECE = 256 * 1024
 
+_REDRAWS = 100  # a line with so many is a progress bar, whose steps are read apart from the pieces
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _ESCAPES = re.compile(ESCAPES.encode())
 _LOCAL_WORKERS_LINE = re.compile(f"^{LOCAL_RAY_WORKER}.*".encode(), re.MULTILINE)
@@ -25,7 +26,7 @@ _BETWEEN_ROWS = re.compile(rb" \| \|\n(?:\|(?= \| \|\n)|\| )?")
 class Intake:
     def __init__(self, *, relays: bool) -> None:
         self._relays = relays
-        self.cut_a_line = False  # the latest piece's first line has lost its middle
+        self.cut_a_line = False  # the latest piece's first line has lost its middle, and is no progress bar
         self._tail = bytearray()
         self._tail_cut = False
         self._after_row = False  # the last whole line was a table row
@@ -60,7 +61,7 @@ class Intake:
         piece = Piece(self._without_table_rows(self.clean(raw, start), start), start, first, self.recent)
         self.recent = (self.recent + piece.buffer[max(start, len(piece.buffer) - LOOK_BACK) :])[-LOOK_BACK:]
         self.previous = last_line(piece.buffer, len(piece.buffer))
-        self.cut_a_line = self._tail_cut
+        self.cut_a_line = self._tail_cut and self._tail.count(b"\r") < _REDRAWS
         self._tail, self._tail_cut = bytearray(data[last_end:]), False
         return piece
 

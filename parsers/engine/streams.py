@@ -27,14 +27,13 @@ _contains = cast(Callable[..., bool], stringzilla.contains)  # pyright: ignore[r
 # The markers without their digits, so that there are few to search for.
 _TAG_SIGNS = tuple({marker.rstrip("0123456789") for tag in RANK_TAGS.values() for marker in tag.markers})
 _TAG_REACH = 240
-_DISTINCT_TAG = re.compile(
-    "|".join([*(f"{tag.before}(?P<{kind}>{NUMBER}){tag.after}" for kind, tag in RANK_TAGS.items()), PROCESS_TAG])
-)
+_RANK_TAG = "|".join(f"{tag.before}(?P<{kind}>{NUMBER}){tag.after}" for kind, tag in RANK_TAGS.items())
+_DISTINCT_TAG = re.compile(f"(?P<name>{_RANK_TAG}|{PROCESS_TAG})")
 # torchtitan names torchrun's role "rank", so a local rank stands before torch's own tag: `[rank1]:[rank9]: `.
 _INNER_TORCH_TAG = re.compile(f"{TORCH_TAG.pattern} ")
-_CONTAINER = re.compile(rf"{CLOCK}({CONTAINER_LABEL})")
+_CONTAINER = re.compile(rf"{CLOCK}(?P<name>{CONTAINER_LABEL})")
 _LABEL = re.compile(
-    rf"{BEFORE_LABEL}(?P<tag>{LABEL.before}(?P<label>\d{{1,5}}){LABEL.after}(?= |$)"
+    rf"{BEFORE_LABEL}(?: {{1,5}}(?=\d+:))?(?P<name>(?! ){LABEL.before}(?P<label>\d{{1,5}}){LABEL.after}(?= |$)"
     rf"|{ROLE_LABEL.before}(?P<role>\d{{1,5}}){ROLE_LABEL.after})"
 )
 _MAX_STREAMS = 100_000
@@ -83,34 +82,38 @@ class Streams:
 
     def of(self, text: str) -> Stream:
         stream = self.root
-        has_container = "|" in text or "[pod/" in text
-        if has_container and (container := _CONTAINER.match(text)):
-            stream = self._child(stream, container[1], None)
-        if (has_container or text.lstrip(" ")[:1] in "[(0123456789") and (label := _LABEL.match(text)):
-            stream = self._child(stream, label["tag"].strip(), Tag("label", int(label["label"] or label["role"])))
-        if self.tagged and ("]" in text or " pid=" in text):
-            for found in _DISTINCT_TAG.finditer(text, 0, _TAG_REACH):
-                stream = stream.children.get(found[0]) or self._child(stream, found[0], _tag(found))
-                if found.lastgroup == "torch" and not _INNER_TORCH_TAG.match(text, found.end()):
-                    break
+        for found in _find_tags(text, anywhere=self.tagged):
+            stream = stream.children.get(found["name"]) or self._add_child(stream, found)
         return stream
 
-    def _child(self, parent: Stream, name: str, tag: Tag | None) -> Stream:
-        if name not in parent.children:
-            if self.count >= _MAX_STREAMS:
-                return parent
-            self.count += 1
-            parent.children[name] = Stream(self, parent, tag, tag.rank if tag else parent.rank)
-        return parent.children[name]
+    def _add_child(self, parent: Stream, found: re.Match[str]) -> Stream:
+        if self.count >= _MAX_STREAMS:
+            return parent
+        self.count += 1
+        tag = _tag(found)
+        child = parent.children[found["name"]] = Stream(self, parent, tag, tag.rank if tag else parent.rank)
+        return child
 
 
 def tags_in(text: str) -> list[str]:
-    """A line's tags as written, outermost first. Unlike `Streams.of`, it remembers nothing."""
-    container, label = _CONTAINER.match(text), _LABEL.match(text)
-    tags = [container[1]] if container else []
-    if label:
-        tags.append(label["tag"].strip())
-    return tags + [found[0] for found in _DISTINCT_TAG.finditer(text, 0, _TAG_REACH)]
+    """A line's tags as written, outermost first."""
+    return [found["name"] for found in _find_tags(text, anywhere=True)]
+
+
+def _find_tags(text: str, *, anywhere: bool) -> list[re.Match[str]]:
+    """Unless `anywhere`, only the kinds that start a line. It runs for each visited line, hence the tests by `in`."""
+    tags: list[re.Match[str]] = []
+    has_container = "|" in text or "[pod/" in text
+    if has_container and (container := _CONTAINER.match(text)):
+        tags.append(container)
+    if (has_container or text.lstrip(" ")[:1] in "[(0123456789") and (label := _LABEL.match(text)):
+        tags.append(label)
+    if anywhere and ("]" in text or " pid=" in text):
+        for found in _DISTINCT_TAG.finditer(text, 0, _TAG_REACH):
+            tags.append(found)
+            if found["torch"] and not _INNER_TORCH_TAG.match(text, found.end()):
+                break
+    return tags
 
 
 def is_another_process(text: str, own_tags: list[str]) -> bool:
@@ -132,4 +135,7 @@ def holds_any(text: AnyStr, literals: tuple[AnyStr, ...]) -> bool:
 
 
 def _tag(found: re.Match[str]) -> Tag | None:
-    return next((Tag(kind, int(found[kind])) for kind in RANK_TAGS if found[kind]), None)
+    numbers = found.groupdict()
+    if label := numbers.get("label") or numbers.get("role"):
+        return Tag("label", int(label))
+    return next((Tag(kind, int(numbers[kind])) for kind in RANK_TAGS if numbers.get(kind)), None)

@@ -74,11 +74,11 @@ def test_a_traceback_that_is_cut_after_its_header_is_ended_by_the_next():
     assert judge(read(announced * 2 + rest)).status == "no-failure-seen"
 
 
-def test_a_huge_line_keeps_its_ends_and_the_rest_is_read():
-    bar = b"\r 50%|#####     | 5/10 [00:01<00:01]" * (4 * PIECE // 30)
-    run = read(bar + (ONE_TABLE * 2).encode())
+@pytest.mark.parametrize(("part", "is_loss"), [(b"0.25, ", True), (b"\r 50%|#####     | 5/10 [00:01<00:01]", False)])
+def test_a_huge_line_keeps_its_ends_and_the_rest_is_read(part, is_loss):
+    run = read(part * (4 * PIECE // len(part)) + (ONE_TABLE * 2).encode())
     assert [found.place.line for found in run.tables] == [1, 4]
-    assert run.left_out == {"middles of lines over 256 KiB": 1}
+    assert run.left_out == ({"middles of lines over 256 KiB": 1} if is_loss else {})
 
 
 def test_an_endless_traceback_keeps_both_ends_of_its_stack():
