@@ -14,6 +14,7 @@ from inductop.views.headline import headline
 from inductop.views.sheet.cells import ViewOptions
 
 CRASH, OTHER_CRASH, CTRL_C = traceback("KeyError: 'lr'"), traceback("OSError: no data"), traceback("KeyboardInterrupt")
+NO_MODULE = traceback("ImportError: no kelp").replace("line 7", "line 1")
 STEPS = step_lines(0, 8)
 BANNER = "kelp trainer, seed 7\n"
 SMI = "+------------------+\n| NVIDIA-SMI 570.1 |\n+------------------+\n"
@@ -46,11 +47,15 @@ CASES = {
         FIRST + CRASH + "2026-05-04 15:00:00 INFO scoring\n" + STEPS, ("failed", "KeyError"), (0, 0)),
     "the last launch crashed too": (BANNER + CRASH + BANNER + OTHER_CRASH, ("failed", "OSError"), (1, 1)),
     "the first launch died at import": (
-        traceback("ImportError: no kelp") + BANNER + CRASH + BANNER + OTHER_CRASH, ("failed", "OSError"), (1, 1)),
+        NO_MODULE + BANNER + CRASH + BANNER + OTHER_CRASH, ("failed", "OSError"), (2, 2)),
     "the crash comes before the new launch's clock": (
         f"nohup: ignoring input\n{FIRST}{CRASH}nohup: ignoring input\n{OTHER_CRASH}2026-05-05 09:00:00 gave up\n",
         ("failed", "OSError"), (1, 1)),
-    "each rank prints the opening": (BANNER * 4 + CRASH + OTHER_CRASH, ("failed", "KeyError"), (0, 0)),
+    "each rank prints the opening": (BANNER * 4 + CRASH * 4, ("failed", "KeyError"), (0, 0)),
+    "launches that print only their errors": (NO_MODULE + OTHER_CRASH, ("failed", "OSError"), (1, 1)),
+    "a script's next command crashes too": (
+        NO_MODULE + traceback("OSError: no data", path="/job/score.py"), ("failed", "ImportError"), (0, 0)),
+    "the ranks of one launch": (CRASH + OTHER_CRASH, ("failed", "KeyError"), (0, 0)),
     "date and nvidia-smi come first": (
         f"Mon May  4 09:00:00 2026\n{SMI}{BANNER}{CRASH}Mon May  4 01:30:00 PM UTC 2026\n{SMI}{BANNER}{STEPS}",
         HEALTHY, (1, 1)),
