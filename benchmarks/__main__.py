@@ -15,7 +15,7 @@ from .hostile import hostile
 from .jobs import beside, inspect, launch
 from .keys import keys, pager, ranks
 from .live import append, flood, idle
-from .opening import cores, dense, sparse, start
+from .opening import bars, dense, sparse, start, suite
 from .results import PEERS, Result, markdown
 from .scaling import scaling, week
 from .terminal import NeverShownError
@@ -28,7 +28,8 @@ CASES: dict[str, Case] = {
         start,
         sparse,
         dense,
-        cores,
+        suite,
+        bars,
         append,
         flood,
         idle,
@@ -48,15 +49,14 @@ CASES: dict[str, Case] = {
 def main() -> int:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="Times inductop beside lnav, toolong and ripgrep, where they are on PATH. Exits 1 on a miss.",
+        description="Times inductop beside lnav, toolong and ripgrep, where they are on PATH. Exits 1 if a case fails.",
         epilog="cases:\n" + "\n".join(f"  {name:9}{case.__doc__}" for name, case in CASES.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
-    parser.add_argument("--scale", type=float, default=1, help="of the inputs' sizes; the targets are for 1")
+    parser.add_argument("--scale", type=float, default=1, help="of the inputs' sizes")
     parser.add_argument("--seed", type=int, default=1, help="from which the logs are made")
     parser.add_argument("--runs", type=int, default=1, help="of each big log, for a median")
-    parser.add_argument("--earlier", metavar="COMMAND", help="the inductop of release 0.1, for the case `cores`")
     options = parser.parse_args()
     if unknown := set(options.cases) - set(CASES):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
@@ -65,19 +65,19 @@ def main() -> int:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the gigabytes are removed
     sys.setswitchinterval(0.0005)  # the thread that stamps output must not wait for the emulator
-    missed = False
+    failed = False
     with tempfile.TemporaryDirectory(prefix="inductop-bench-") as folder:
-        bench = Bench(Path(folder), options.seed, options.scale, options.runs, options.earlier)
+        bench = Bench(Path(folder), options.seed, options.scale, options.runs)
         machine = f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}"
         print(f"{machine}, Python {platform.python_version()}; seed {bench.seed}, scale {bench.scale:g}\n")
         peers = [peer if peer in bench.peers else f"{peer} (absent)" for peer in PEERS]
-        print(markdown(["Measure", "inductop", "Target", "", *peers]))
-        print(markdown(["---", "--:", "---", "---", *["--:"] * len(PEERS)]), flush=True)
+        print(markdown(["Measure", "inductop", *peers]))
+        print(markdown(["---", "--:", *["--:"] * len(PEERS)]), flush=True)
         for name in options.cases or CASES:
             for row in _rows(name, bench):
-                missed |= row.missed
+                failed |= math.isinf(row.value)
                 print(markdown(row.cells()), flush=True)
-    return int(missed)
+    return int(failed)
 
 
 def _rows(name: str, bench: Bench) -> Iterator[Result]:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Literal, NamedTuple
@@ -16,8 +17,9 @@ from typing import Literal, NamedTuple
 import psutil
 
 from .logs import LogMaker
-from .memory import PeakMemory
 from .terminal import Terminal
+
+LogKind = Literal["dense", "sparse", "suite", "bars"]
 
 LAST_LINE = "the last line of this log"
 
@@ -27,8 +29,8 @@ _STOPWATCH = """
 import json, os, sys, time
 quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 start = time.monotonic()
-pid, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(json.dumps([time.monotonic() - start, pid, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status)]))
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(json.dumps([time.monotonic() - start, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status)]))
 """
 
 
@@ -47,6 +49,11 @@ class Log:
     lines: int
     tables: int
 
+    @cached_property
+    def first_words(self) -> str:
+        with self.path.open() as file:
+            return file.readline()[:30].strip()
+
     @property
     def analysed(self) -> str:
         """What inductop's screen says once it has read all of this log."""
@@ -58,8 +65,7 @@ def size_label(megabytes: float) -> str:
 
 
 class Bench:
-    def __init__(self, folder: Path, seed: int, scale: float, runs: int, earlier: str | None) -> None:
-        self.earlier = earlier  # the command of release 0.1
+    def __init__(self, folder: Path, seed: int, scale: float, runs: int) -> None:
         self.folder = folder
         self.seed = seed
         self.scale = scale
@@ -77,11 +83,11 @@ class Bench:
     def scaled(self, count: float, least: int = 1) -> int:
         return max(least, round(count * self.scale))
 
-    def log(self, kind: Literal["dense", "sparse"], megabytes: float) -> Log:
+    def log(self, kind: LogKind, megabytes: float) -> Log:
         """Made once, in whole rounds; do not write to it."""
         if (kind, megabytes) not in self._logs:
             maker = LogMaker(self.seed)
-            rounds = maker.dense() if kind == "dense" else maker.sparse()
+            rounds = {"dense": maker.dense, "sparse": maker.sparse, "suite": maker.suite, "bars": maker.bars}[kind]()
             self._logs[kind, megabytes] = self.write(f"{kind}-{len(self._logs)}.log", rounds, maker, megabytes)
         return self._logs[kind, megabytes]
 
@@ -123,13 +129,11 @@ class Bench:
     def cost(self, *command: str | Path, exits: Sequence[int] = (0, 1, 3)) -> Cost:
         stopwatch = [sys.executable, "-S", "-c", _STOPWATCH, *map(str, command)]
         with Popen(stopwatch, env=self._environment(), stdin=DEVNULL, stdout=PIPE, stderr=PIPE, text=True) as process:
-            memory = PeakMemory(process.pid)
             printed, errors = process.communicate()
-        seconds, pid, largest, code = json.loads(printed)
+        seconds, mib, code = json.loads(printed)
         if code not in exits or "Traceback" in errors:
             raise CommandError(f"{' '.join(map(str, command))} exited with {code}: {errors}")
-        peaks = memory.stop() | {process.pid: 0, pid: largest}
-        return Cost(seconds, sum(peaks.values()))
+        return Cost(seconds, mib)
 
     def _environment(self) -> dict[str, str]:
         """A new home each time, so that no program gains from a cache or loses to a user's settings."""

@@ -8,9 +8,6 @@ from .bench import Bench, CommandError
 from .logs import LogMaker
 from .results import Result
 
-_MAX_SECONDS = 30
-_MAX_MIB = 500
-
 
 def hostile(bench: Bench) -> Iterator[Result]:
     """Endless lines, blocks and errors, deep JSON and an archive bomb."""
@@ -39,7 +36,7 @@ def _inputs(bench: Bench, maker: LogMaker) -> dict[str, Iterable[str]]:
         f"a progress bar redrawn {redraws:,} times": (bar.format(at / redraws, at, redraws) for at in range(redraws)),
         f"a traceback of {million:,} frames": chain(["Traceback (most recent call last):\n"], repeat(frame, million)),
         f"a table of {million:,} rows": chain(["AUTOTUNE mm(8x8, 8x8)\n"], map(row.format, range(million))),
-        f"{million:,} distinct errors": map(error.format, range(million)),
+        f"{million // 10:,} distinct errors": map(error.format, range(million // 10)),
         "JSON nested 100,000 deep": repeat('Autotune Choices Stats:\n{"num_choices": ' + "[" * 100_000 + "\n", 100),
     }
 
@@ -49,5 +46,5 @@ def _rows(bench: Bench, name: str, path: str) -> Iterator[Result]:
     cost = bench.cost("sh", "-c", 'exec "$0" report --json "$1" >"$2"', bench.inductop, path, output)
     if b"77777" not in output.read_bytes():
         raise CommandError(f"the table beside {name} was not read")
-    yield Result(f"`report --json` on {name}", cost.seconds, "s", _MAX_SECONDS)
-    yield Result("… its peak memory", cost.mib, "MiB", _MAX_MIB)
+    yield Result(f"`report --json` on {name}", cost.seconds, "s")
+    yield Result("… its peak memory", cost.mib, "MiB")

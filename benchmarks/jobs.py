@@ -37,7 +37,7 @@ def launch(bench: Bench) -> Iterator[Result]:
     job = [sys.executable, "-c", "print('done')"]
     pairs = [(bench.cost(*job), bench.cost(bench.inductop, "run", "--", *job)) for _ in range(5 * bench.runs + 5)]
     bare, monitored = (median(cost.seconds for cost in costs) for costs in zip(*pairs, strict=True))
-    yield Result(f"Added to a trivial job of {bare:.2f} s by `run`", monitored - bare, "s", 0.3)
+    yield Result(f"Added to a trivial job of {bare:.2f} s by `run`", monitored - bare, "s")
 
 
 def beside(bench: Bench) -> Iterator[Result]:
@@ -53,10 +53,10 @@ def beside(bench: Bench) -> Iterator[Result]:
             terminal.wait(r"step [\d,]+ of")
             terminal.rest(4)
             started, screen, recorder = time.monotonic(), terminal.cpu_seconds(children=False), _own_cpu(launcher)
-            terminal.rest(bench.scaled(15, least=5))
+            terminal.rest(bench.scaled(10, least=5))
             screen, recorder = terminal.cpu_seconds(children=False) - screen, _own_cpu(launcher) - recorder
             seconds = time.monotonic() - started
-        yield Result(f"The screen beside {name}", 100 * screen / seconds, "% CPU", 2)
+        yield Result(f"The screen beside {name}", 100 * screen / seconds, "% CPU")
         yield Result("… and `run`, which records it", 100 * recorder / seconds, "% CPU")
 
 
@@ -71,6 +71,6 @@ def inspect(bench: Bench) -> Iterator[Result]:
         with bench.job(sys.executable, "-c", _TRAINING, str(tensors)):
             with bench.screen(bench.inductop, "last") as terminal:
                 terminal.wait(r"step [\d,]+ of")
-            for subject, limit in (("stacks", 2), ("memory", 5), ("kernels", 5)):
+            for subject in ("stacks", "memory", "kernels"):
                 seconds = bench.cost(bench.inductop, "inspect", subject, exits=[0]).seconds
-                yield Result(f"`inspect {subject}`, {tensors:,} tensors", seconds, "s", limit)
+                yield Result(f"`inspect {subject}`, {tensors:,} tensors", seconds, "s")

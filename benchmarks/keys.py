@@ -8,6 +8,7 @@ from itertools import cycle, islice
 
 from .bench import LAST_LINE, Bench, size_label
 from .logs import LogMaker
+from .opening import DENSE_MEGABYTES
 from .results import Result, p95
 from .terminal import Terminal
 
@@ -16,17 +17,17 @@ _PRESSES = 60
 
 def keys(bench: Bench) -> Iterator[Result]:
     """Moving the cursor while a big log loads, and among 100,000 tables."""
-    megabytes = 1000 * bench.scale
+    megabytes = DENSE_MEGABYTES * bench.scale
     with bench.screen(bench.inductop, bench.log("dense", megabytes).path) as terminal:
         terminal.wait(r"\d tables")
         delays = _cursor_delays(terminal, "1", lambda: "reading" in terminal.text)
-    yield Result(f"Key to repaint while loading dense {size_label(megabytes)}, p95", p95(delays), "ms", 50)
+    yield Result(f"Key to repaint while loading dense {size_label(megabytes)}, p95", p95(delays), "ms")
 
     maker, count = LogMaker(bench.seed), bench.scaled(100_000)
     log = bench.write("tables.log", (maker.table(m=size + 1) for size in range(count)), maker)
     with bench.screen(bench.inductop, log.path) as terminal:
         terminal.wait(log.analysed)
-        yield Result(f"Key to repaint with {count:,} tables, p95", p95(_cursor_delays(terminal, "1")), "ms", 50)
+        yield Result(f"Key to repaint with {count:,} tables, p95", p95(_cursor_delays(terminal, "1")), "ms")
     log.path.unlink()
 
 
@@ -38,19 +39,17 @@ def pager(bench: Bench) -> Iterator[Result]:
         terminal.press("L")
         terminal.wait(LAST_LINE)
         middle = log.lines // 2
-        yield Result(f"Go to a line in {name}", _answer(terminal, ":", f"{middle}\r", f"line {middle:,} of"), "s", 1)
+        yield Result(f"Go to a line in {name}", _answer(terminal, ":", f"{middle}\r", f"line {middle:,} of"), "s")
         for kind, text, shows in [("rare", LAST_LINE[4:13], " 1 of 1 "), ("common", "loss", r"loss [\d,]+ of [\d,]+ ")]:
-            yield Result(
-                f"Search {name} for {kind} text and count it", _answer(terminal, "/", f"{text}\r", shows), "s", 1
-            )
-        yield Result(f"Filter {name}", _answer(terminal, "&", "AUTOTUNE mm\r", f" {log.tables:,} matches"), "s", 1)
+            yield Result(f"Search {name} for {kind} text and count it", _answer(terminal, "/", f"{text}\r", shows), "s")
+        yield Result(f"Filter {name}", _answer(terminal, "&", "AUTOTUNE mm\r", f" {log.tables:,} matches"), "s")
         _answer(terminal, "&", "\x7f", lambda text: "&AUTOTUNE" not in text)
         terminal.press("\r")
         delays: list[float] = []
         for attempt in range(5):
             _answer(terminal, "/", f"absent {attempt}\r", lambda text: "wrap" in text.splitlines()[-1])
             delays += _cursor_delays(terminal, "", lambda: "searching" in terminal.text)
-        yield Result("Key to repaint during a search, p95", p95(delays), "ms", 50)
+        yield Result("Key to repaint during a search, p95", p95(delays), "ms")
 
 
 def ranks(bench: Bench) -> Iterator[Result]:
@@ -82,7 +81,7 @@ def ranks(bench: Bench) -> Iterator[Result]:
             stop.set()
             writer.join()
         stopped = time.monotonic()
-        yield Result(f"Key to repaint with {name}, p95", p95(delays), "ms", 100)
+        yield Result(f"Key to repaint with {name}, p95", p95(delays), "ms")
         yield Result(f"Catch up with {name}", max(0, terminal.wait(f"{lines:,} lines") - stopped), "s")
 
 

@@ -2,7 +2,8 @@
 
 import random
 from collections.abc import Iterator
-from itertools import count
+from datetime import datetime, timedelta
+from itertools import count, product
 
 _POOL = 4  # variants of the text that holds no tables; making all of it afresh would outlast the measurements
 _LIBRARY = "/opt/env/lib/python3.12/site-packages"
@@ -16,6 +17,20 @@ _OOM = (
     "allocated memory 16.90 GiB is allocated by PyTorch, and 3.05 GiB is reserved by PyTorch but unallocated."
 )
 _OPS = ["softmax", "layer_norm", "cumsum", "scatter_add", "avg_pool2d", "embedding_bag", "index_put", "upsample"]
+_OPENING = "Reading the recipe from recipes/base.toml\nUsing bfloat16 on 8 devices\n"
+_START = datetime(2027, 3, 4)
+_EPOCH_STEPS = 2000
+
+
+def _in_ci(text: str) -> str:
+    return "".join(f"2027-03-04T10:11:12.1234567Z {line}\n" for line in text.splitlines())
+
+
+def _bar(label: str, step: int, total: int, postfix: str) -> str:
+    """One redraw of tqdm's, at five steps a second."""
+    done, left = ("{:02}:{:02}".format(*divmod(steps // 5, 60)) for steps in (step, total - step))
+    picture = "█" * (10 * step // total)
+    return f"\r{label}: {step / total:4.0%}|{picture:10}| {step}/{total} [{done}<{left},  5.00it/s{postfix}]"
 
 
 def _only_if(wanted: bool, text: str) -> str:
@@ -60,13 +75,40 @@ class LogMaker:
             yield "".join(text + self.table() for text in dots[:-1]) + dots[-1] + verbose
 
     def sparse(self) -> Iterator[str]:
-        """Eight ranks' training steps, with a compile every 2 MB."""
+        """Eight ranks' training steps, with a compile every 2 MB. A round is 2,000 steps and takes an hour."""
         pool = [self._steps() for _ in range(_POOL)]
-        for epoch in count():
+        yield _OPENING
+        for hour in count():
             how_many = self._random.randint(3, 5)
             tables = "".join(_only_if(at % 2 == 1, self._too_big()) + self.table(10) for at in range(how_many))
-            # Steps first: lnav then takes the log for plain text, which it opens twice as fast.
-            yield self._random.choice(pool).replace("EPOCH", str(epoch)) + tables
+            steps = self._random.choice(pool).replace("HOUR", f"{_START + timedelta(hours=hour):%Y-%m-%d %H}")
+            yield steps.replace("EVEN", str(2 * hour + 2)).replace("ODD", str(2 * hour + 3)) + tables
+
+    def suite(self) -> Iterator[str]:
+        """One endless `pytest -v -s` in CI, which puts a clock before each line. A test in fifty logs a traceback."""
+        pool = ["".join(map(self._pytest_case, range(1000))) for _ in range(_POOL)]
+        yield _in_ci(f"{'=' * 29} test session starts {'=' * 30}\ncollecting ... collected 9000000 items\n\n")
+        for part in count():
+            yield _in_ci(self.table()) + self._random.choice(pool).replace("PART", str(part))
+
+    def bars(self) -> Iterator[str]:
+        """Epochs under a redrawn bar, with four kinds of line for losses and scores, and some handled tracebacks."""
+        chance = self._random
+        yield _OPENING + self.table()
+        for epoch in count(1):
+            parts: list[str] = []
+            for step in range(1, _EPOCH_STEPS + 1):
+                loss = 1 + 9 / (epoch + step / _EPOCH_STEPS) + chance.random() / 9
+                parts.append(_bar(f"Epoch {epoch}", step, _EPOCH_STEPS, f", loss={loss:.4f}"))
+                if step % 20 == 0:
+                    figures = {"loss": round(loss, 4), "grad_norm": chance.random(), "learning_rate": 1e-4 / epoch}
+                    parts.append(f"\r{' ' * 80}\r{figures | {'epoch': round(epoch - 1 + step / _EPOCH_STEPS, 2)}}\n")
+                if step % 500 == 250:
+                    skipped = self.traceback(5, "OSError: image file is truncated (7 bytes not processed)")
+                    parts.append(f"\nWARNING:data:Skipping a sample that cannot be read\n{skipped}")
+            parts += ["\n", *(_bar("Validation", step, 100, "") for step in range(1, 101))]
+            parts.append(f"\nEpoch [{epoch}] val_loss: {1.1 + 9 / epoch:.4f}, top1: {90 - 50 / epoch:.2f}%\n")
+            yield "".join(parts) + f"Saved checkpoints/epoch_{epoch}.pt in {chance.uniform(1, 3):.1f} s\n"
 
     def compile(self, tables: int) -> str:
         """What one model prints before it trains."""
@@ -92,7 +134,25 @@ class LogMaker:
         return "\n".join([*lines, error, ""])
 
     def _steps(self) -> str:
-        return "".join(f"{self.step(number, number % 8)} | epoch EPOCH\n" for number in range(18_000))
+        """Those of one hour, with places for the hour and for the thousands of the step."""
+        chance, lines = self._random, list[str]()
+        for step, rank in product(range(2000), range(8)):
+            minutes, seconds = divmod(int(step * 1.8), 60)
+            lines.append(
+                f"[rank{rank}]:HOUR:{minutes:02}:{seconds:02},{step * 800 % 1000:03} INFO trainer: "
+                f"step {'ODD' if step >= 1000 else 'EVEN'}{step % 1000:03} | loss {chance.uniform(2, 2.2):.4f} | "
+                f"lr {chance.random() / 1e3:.2e} | grad_norm {chance.random():.3f} | "
+                f"{chance.randrange(4000, 9000):,} tok/s\n"
+            )
+        return "".join(lines)
+
+    def _pytest_case(self, test: int) -> str:
+        name = f"test/inductor/test_ops_PART.py::Kernels::test_{self._random.choice(_OPS)}_variant_{test}_cuda "
+        output = _only_if(test % 3 == 0, self._counters())
+        if test % 50 == 7:
+            error = self.traceback(12, "RuntimeError: this operator has no kernel for 'Long'")
+            output += self._logged("_subclasses/fake_tensor.py:2400", f"the meta kernel failed\n{error}")
+        return _in_ci(f"{name}{output}{'SKIPPED (needs two GPUs)' if test % 36 == 0 else 'PASSED'}\n")
 
     def _logged(self, where: str, message: str) -> str:
         stamp = f"E0304 10:{self._random.randrange(60):02}:{self._random.randrange(60):02}.125000 5150 torch/{where}] "

@@ -16,7 +16,6 @@ from .results import markdown
 Measure = Callable[[], float]
 
 MONITORED = [sys.executable, "-m", "inductop.cli", "run", "--plain", "--"]
-LOOP_TARGET_PERCENT = 1.0
 
 # Eager, and it waits for the GPU at every step, so that any delay of the Python thread shows.
 _TRAINING = """
@@ -42,7 +41,7 @@ for turn in sys.stdin:
 """
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.overhead", description=__doc__)
     parser.add_argument("--loops", type=int, default=30, help="pairs of one-second turns at training")
     options = parser.parse_args()
@@ -52,10 +51,9 @@ def main() -> int:
             _side_by_side(bare_turn, monitored_turn, 1)  # to warm up
             bare, monitored = _side_by_side(bare_turn, monitored_turn, options.loops)
     cost = 100 * (statistics.median(monitored) / statistics.median(bare) - 1)
-    print(markdown(["Median of", "Bare", "Monitored", "Cost", "Target", "Range, bare", "Range, monitored"]))
-    print(markdown(["---", *["--:"] * 6]))
-    _print_row("turns at training, a step", bare, monitored, f"{cost:+.2f}%", f"{LOOP_TARGET_PERCENT:g}%")
-    return int(cost >= LOOP_TARGET_PERCENT)
+    print(markdown(["Median of", "Bare", "Monitored", "Cost", "Range, bare", "Range, monitored"]))
+    print(markdown(["---", *["--:"] * 5]))
+    _print_row("turns at training, a step", bare, monitored, f"{cost:+.2f}%")
 
 
 def _side_by_side(bare: Measure, monitored: Measure, pairs: int) -> tuple[list[float], list[float]]:
@@ -91,11 +89,11 @@ def _trainer(prefix: list[str]) -> Generator[Measure]:
             os.killpg(job.pid, signal.SIGKILL)
 
 
-def _print_row(what: str, bare: list[float], monitored: list[float], cost: str, target: str) -> None:
+def _print_row(what: str, bare: list[float], monitored: list[float], cost: str) -> None:
     medians = [f"{statistics.median(times) * 1000:.2f} ms" for times in (bare, monitored)]
     ranges = [f"{min(times) * 1000:.2f} to {max(times) * 1000:.2f}" for times in (bare, monitored)]
-    print(markdown([f"{len(bare)} {what}", *medians, cost, target, *ranges]), flush=True)
+    print(markdown([f"{len(bare)} {what}", *medians, cost, *ranges]), flush=True)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

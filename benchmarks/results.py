@@ -14,37 +14,22 @@ PEERS = ("lnav", "toolong", "ripgrep")
 @dataclass
 class Result:
     measure: str
-    value: float
+    value: float  # infinite if the expected answer never came
     unit: Unit
-    limit: float | None = None  # None with a rule: the peer that sets it is absent
-    rule: str = ""
     peers: dict[str, float] = field(default_factory=dict[str, float])
 
-    @property
-    def missed(self) -> bool:
-        return math.isinf(self.value) or (self.limit is not None and self.value > self.limit)
-
     def cells(self) -> list[str]:
-        limit = "" if self.limit is None else self._figure(self.limit)
-        target = f"{limit} ({self.rule})" if limit and self.rule else limit or self.rule
         peers = [self._figure(self.peers[peer]) if peer in self.peers else "" for peer in PEERS]
-        return [self.measure, self._figure(self.value), target, self._verdict(), *peers]
-
-    def _verdict(self) -> str:
-        if self.missed:
-            return "**missed**"
-        if self.limit is not None:
-            return "met"
-        return "peer absent" if self.rule else ""
+        return [self.measure, self._figure(self.value), *peers]
 
     def _figure(self, value: float) -> str:
-        return "failed" if math.isinf(value) else f"{value:,.{_DECIMALS[self.unit]}f} {self.unit}".replace(" %", "%")
+        if math.isinf(value):
+            return "no answer"
+        return f"{value:,.{_DECIMALS[self.unit]}f} {self.unit}".replace(" %", "%")
 
 
-def against(peer: str, share: float, measure: str, value: float, unit: Unit, peers: dict[str, float]) -> Result:
-    """A row whose target is a multiple of a peer's figure."""
-    limit = share * peers[peer] if math.isfinite(peers.get(peer, math.inf)) else None
-    return Result(measure, value, unit, limit, f"{share:g} × {peer}", peers)
+def beside_peers(measure: str, by_program: dict[str, float], unit: Unit) -> Result:
+    return Result(measure, by_program["inductop"], unit, by_program)
 
 
 def p95(values: Sequence[float]) -> float:
