@@ -134,7 +134,9 @@ def _gist_of(message: str, evidence: str) -> str:
         return f"{opening}: {_reason_among(lines[1:])}"
     if lines[0].startswith("Constraints violated") and (broken := _BROKEN_CONSTRAINT.search(message)):
         return broken[broken.lastindex or 0]
-    text = _SOURCE_PLACE.sub("", lines[0]).partition(" Reducing block sizes")[0]
+    text = (
+        _SOURCE_PLACE.sub("", lines[0]).partition(" Reducing block sizes")[0].partition(" (when checking argument")[0]
+    )
     operator = _OPERATOR.search(message)
     return f"{operator[1]}: {text}" if operator else text
 

@@ -37,6 +37,7 @@ _IN_INDUCTOR = (
     r"\b(?:InductorError|LoweringException|CppCompileError): |backend='inductor' raised"
     r"|\n\S*(?:torch/_inductor/|/c[a-z0-9]{51}\.py ).*\Z"
 )
+_TWO_DEVICES = r"Expected all tensors to be on the same device"
 _IN_CAPTURE = r"not permitted when stream is capturing|previous error during capture"
 _BROKEN_CONSTRAINT = r"Constraints violated \("
 _HANGUP = "the terminal or the SSH session closed; nohup does not shield torchrun, which handles SIGHUP itself"
@@ -197,6 +198,17 @@ KNOWN_CAUSES = (
         "clone the output, or call torch.compiler.cudagraph_mark_step_begin() before each step",
     ),
     KnownCause(
+        _TWO_DEVICES,
+        "nn.DataParallel copies the model to each GPU, but a tensor or a layer stays on one",
+        "show the job one GPU with CUDA_VISIBLE_DEVICES, or start one process a GPU with torchrun",
+        within=r"torch/nn/parallel/(?:data_parallel|parallel_apply)\.py",
+    ),
+    KnownCause(
+        _TWO_DEVICES,
+        "one operation was given tensors on two devices",
+        "in your last frame, move one to the other's with .to(other.device); a new tensor needs device= too",
+    ),
+    KnownCause(
         r"cannot be accessed from Triton",
         "a Triton kernel was given a tensor that is not on the current GPU",
         "move it there, or launch the kernel under torch.cuda.device(tensor.device)",
@@ -301,8 +313,8 @@ KNOWN_CAUSES = (
     ),
     KnownCause(
         ("stderr elsewhere",),
-        "LSF keeps the job's own error in its stderr file",
-        "open that file too: its name is at the end of LSF's report",
+        "the job's own error, if it printed one, is not in this log",
+        "if its stderr went to another file, such as the scheduler's .err, open that too",
         within=r"^exit code ",
     ),
     KnownCause(
@@ -392,6 +404,11 @@ KNOWN_CAUSES = (
         "rerun with PYTHONFAULTHANDLER=1 if no Python stack is shown",
         setting="PYTHONFAULTHANDLER=1",
         step_if_set="run it under gdb, for the native stack",
+    ),
+    KnownCause(
+        ("lost ray worker",),
+        "a Ray worker died with no Python error: most often it is killed for lack of host RAM, or native code crashes",
+        "check dmesg on its node, and its own log in /tmp/ray/session_latest/logs",
     ),
     KnownCause(("terminated",), _SIGTERM, _FIND_SENDER),
     KnownCause(r"^SIGTERM", _SIGTERM, _FIND_SENDER),

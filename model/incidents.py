@@ -44,6 +44,7 @@ Event = Literal[
     "hangup",
     "lost node",
     "lost peer",
+    "lost ray worker",
     "oom kill",
     "requeue",
     "server watchdog",

@@ -142,7 +142,8 @@ class EndingReader(Family):
         """A death may be the shutdown after an error just above it. Otherwise a plain line may hold its reason."""
         name, earlier = incident.chain[0].name, self._fates.just_failed(line)
         if name == "SIGKILL":  # it comes from outside, so the process had no chance to say why
-            if incident.kind == "crash" and any(not other.is_consequence for other in earlier):
+            is_clean_up = any(other.kind == "launcher" or not other.is_consequence for other in earlier)
+            if incident.kind == "crash" and is_clean_up:
                 incident.role = "shutdown"
         elif earlier:
             if name == "SIGABRT":

@@ -334,7 +334,7 @@ ENDINGS = (
         "worker died", ["A worker died or was killed"], r"(A worker died or was killed while executing a task)",
         "(raylet) A worker died or was killed while executing a task by an unexpected system error.",
         'if "A worker died or was killed" in message:',
-        role="consequence", kind="launcher", needs=Evidence.PROGRESS, in_exceptions=True),
+        role="consequence", kind="launcher", needs=Evidence.PROGRESS, event="lost ray worker", in_exceptions=True),
     EndingRow(
         "worker died", [" encountered in worker"], r"ERROR: (Unexpected [\w -]+ encountered in worker.*)",
         "ERROR: Unexpected segmentation fault encountered in worker.", "3 bad samples encountered in worker 2"),
@@ -363,6 +363,10 @@ ENDINGS = (
     _raised(
         ["DataLoader worker (pid(s)"], "RuntimeError: DataLoader worker (pid(s) 41) exited unexpectedly",
         "RuntimeError: DataLoader timed out after 5 seconds"),
+    _raised(
+        ["ActorUnavailableError", "WorkerCrashedError", "The actor died unexpectedly"],
+        "ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.",
+        "ray.exceptions.GetTimeoutError: Get timed out: some object(s) not ready.", "lost ray worker"),
     _raised(
         ["EngineDeadError", "WorkerProc initialization failed", "Executor failed"],
         "RuntimeError: Executor failed.", "RuntimeError: Executor is not set."),
@@ -454,7 +458,8 @@ ENDINGS = (
         "##[error]Process completed with exit code 2.", "Process completed with exit code 2, as the test expects"),
     _exit(
         "DeepSpeed", [" with return code = "], rf" exits with return code = {_CODE}",
-        "[ERROR] ['python', 'train.py'] exits with return code = -9", "['python'] exits with return code = 0"),
+        "[ERROR] ['python', 'train.py'] exits with return code = -9",
+        "['python'] exits with return code = 0")._replace(event="stderr elsewhere"),
     _exit(
         "Lightning", [" with code "], rf"\[rank: {_RANK}\] Child process with PID \d+ terminated with code {_CODE}",
         "[rank: 1] Child process with PID 41 terminated with code -11.", "the monitor terminated with code 1"),
@@ -640,4 +645,7 @@ def ending_in_line(text: str) -> tuple[EndingRow, re.Match[str]] | None:
 @lru_cache(maxsize=256)
 def ending_in_exception(text: str) -> EndingRow | None:
     """The row that shows `Name: message` to be a consequence."""
-    return next((row for marker, row in _EXCEPTION_MARKERS if marker in text), None)
+    for marker, row in _EXCEPTION_MARKERS:
+        if marker in text:
+            return row
+    return None

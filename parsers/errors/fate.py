@@ -43,7 +43,7 @@ _NEEDS: dict[Printer, Evidence] = {
 }
 
 _NEWEST_INCIDENTS = 100
-_ENDLESS_OUTPUT = 100  # this many ordinary lines among the watched ones count as progress
+_ENDLESS_OUTPUT = 100  # ordinary lines: so many after an error count as progress, whatever they say
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Fates(OpenErrors):
         self.processes_begun = 0
         self._attempts: dict[Stream, _Attempt] = {}  # by the launcher's stream
         self._stop: Incident | None = None  # what stopped the job from outside, until it is seen to work again
-        self._side_work: dict[Stream, Incident] = {}  # the latest that is harmless for who printed it
+        self._side_work: dict[Stream, Incident] = {}  # the latest that was taken for harmless side work
         self._after_output: dict[Stream, Incident] = {}  # the latest with ordinary output since the error before it
 
     # An error is printed.
@@ -128,6 +128,11 @@ class Fates(OpenErrors):
         self._await(incident, line, stream, needs)
         if incident.role == "ctrl-c":
             self.stopped_from_outside(incident, line, "ctrl-c")
+
+    def handler_gave_up(self, incident: Incident, line: Line) -> None:
+        """The handler that printed this traceback now says that it ends the program."""
+        incident.effect = "died"
+        self._await(incident, line, self._take(line.stream, incident), Evidence.SAME_COUNTER)
 
     def error_printed(self, incident: Incident, line: Line, needs: Evidence) -> None:
         """A message with no traceback, which ends the job unless this much evidence follows."""
@@ -239,7 +244,7 @@ class Fates(OpenErrors):
             self._keep_open(death.incident, line, line.stream, Evidence.PROGRESS)
 
     def _outlive_earlier_errors(self, stream: Stream, later: Incident) -> None:
-        """A process that raises anew has got past its earlier errors, unless they follow each other closely."""
+        """A process that printed ordinary output and then raises again must have got past its earlier errors."""
         latest, after_output = self._survivable.latest(stream), self._after_output.get(stream) is later
         if latest and (after_output or is_optional_import(latest.incident)):
             for pending in self._survivable.of_stream(stream):
@@ -259,10 +264,10 @@ class Fates(OpenErrors):
             if pending.needs != Evidence.SAME_COUNTER or incident.fate != "fatal":
                 continue
             if counter.covers(incident.place.line):
-                # Unless it was a worker's, a handler at the script's top level printed it.
+                # The process went on, so either a worker of its died, or a handler at the top level printed it.
                 incident.fate = "survived"
                 incident.effect = "died" if starts_in(incident, "_bootstrap") else "unknown"
-            elif incident.place.line > counter.last_line:  # too recent for this proof: it needs its own
+            elif incident.place.line > counter.last_line:  # it came after this counter began, so needs a new one
                 again = RisingCounter(incident.place.line, line.number, counter.prefix_length)
                 self._counters.setdefault(stream, again)
 
@@ -316,7 +321,7 @@ class Fates(OpenErrors):
                 self.process_replaced()
 
     def launcher_gave_up(self, stream: Stream) -> None:
-        """It starts no new workers, so what looked like their progress came from another node's."""
+        """The launcher starts no new workers, so any progress that we took for theirs came from another node."""
         for owner in related(stream, self._attempts):
             for incident in self._attempts.pop(owner).excused or ():
                 incident.fate = "fatal"
@@ -352,7 +357,7 @@ def _make_secondary(incident: Incident) -> None:
 
 
 def conclude_fates(run: Run) -> None:
-    """Apply what no one log shows. Call it whenever all so far is read."""
+    """Apply what no single log can show. Call it whenever every log has been read to its present end."""
     job = run.job
     if job and job.ending:
         if job.ending.code == 0:

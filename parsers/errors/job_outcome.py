@@ -1,4 +1,4 @@
-"""What no one log shows about its errors: how the job and its processes ended, and what the other logs hold."""
+"""Evidence on errors from outside their own log: how the job and its processes ended, and what the other logs hold."""
 
 import re
 from collections.abc import Iterator
@@ -35,7 +35,7 @@ def _is_disproved_by_success(incident: Incident, run: Run, job: Job) -> bool:
     script = PurePath(incident.frames[0].path).name
     own = [process for process in run.requests.processes.values() if process.name == script and not process.forked]
     if len({process.command for process in own}) == 1 and all(process.left and not process.death for process in own):
-        return True  # with several commands, one's handler may have exited with a code that no one saw
+        return True  # only for one command: of several, one may have exited with an error that its shell ignored
     named = [PurePath(word).name for word in job.command if word.endswith(".py")]
     return runs_one_program(job) and (not named or script in named)
 

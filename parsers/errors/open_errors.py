@@ -92,7 +92,7 @@ class OpenErrors(Family):
         self._latest[stream] = incident
 
     def _forget_old_deaths(self, line: Line) -> None:
-        """After a long gap only a suite that is still open could excuse them, so they stay fatal."""
+        """Stop following deaths that lie far back. They stay fatal, since only an open suite could excuse them."""
         self._drop_stalled_counters(line)
         if line.number - self._last_error_line > _WATCHED_LINES and not (self._suites or self._counters):
             self._deaths = PendingErrors()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ...model.steps import Form
 from ..steps.lines import read_line
+from ..steps.search import STEP_LINE
 
 
 class Evidence(IntEnum):
@@ -56,20 +57,21 @@ def shape_of(words: str) -> str:
 
 class _Step(NamedTuple):
     form: Form
-    position: str  # what differs from one step to the next
+    position: Hashable  # what differs from one step to the next
     has_figures: bool  # beside its counter
 
 
+@lru_cache(maxsize=16)
 def _step_in(text: str) -> _Step | None:
     """Bars are left out, since one is drawn again as its process dies."""
     text = text.rpartition("\r")[2]
-    if "%|" in text or not _NUMBER.search(text):
+    if "%|" in text or not STEP_LINE.is_in(text.encode(errors="replace")):
         return None
     for reading in read_line(text):
         figures = reading.form.figures
         counts = reading.epoch is not None or (reading.step is not None and reading.form.counter != "count")
         if counts or any(figure.kind == "loss" for figure in figures):
-            position = repr((reading.epoch, reading.step, reading.values))
+            position = reading.epoch, reading.step, reading.values
             return _Step(reading.form, position, has_figures=counts and bool(figures))
     return None
 

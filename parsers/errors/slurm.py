@@ -35,7 +35,7 @@ class Slurm(Family):
         if not (found := _TASK_ENDED.search(line.text[:2000])):
             return
         if found[2]:
-            self._endings.exited(line, "srun", int(found[2]), int(found[1]))
+            self._endings.exited(line, "srun", int(found[2]), int(found[1]), event="stderr elsewhere")
         elif found[3] == "Terminated":  # by Slurm, with all the others
             self._endings.record(line, "launcher", "srun", found[3], role="consequence")
         else:

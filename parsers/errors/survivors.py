@@ -31,7 +31,10 @@ def shows_survivor(incident: Incident, line: Line, context: Context) -> bool:
 
 
 def _is_quoted_by_job(incident: Incident, line: Line, context: Context) -> bool:
-    """A job prints its steps outside the Markdown of a model's sample. In a bug report they are fenced as well."""
+    """Whether the traceback is in a fenced sample that a model wrote, and not in a fenced paste of a real crash.
+
+    The steps above tell which: a job prints them outside its samples, but in a bug report they are fenced as well.
+    """
     above = (text for number, text in context.lines_before(line) if number < incident.place.line)
     if not _FENCE.search(next(above, "")[-_LONGEST:]):
         return False

@@ -29,7 +29,10 @@ def may_be_outlived(earlier: Incident, later: Incident) -> bool:
 
 
 def wrongly_survived(run: Run, last_line: int) -> Incident | None:
-    """For a job that failed: its last traceback, if what seemed to follow that was late output, or another rank's."""
+    """The last traceback of a job that failed, if it was taken for survived.
+
+    The output after it was then only held in a buffer, or came from another rank.
+    """
     last = next((i for i in reversed(run.incidents) if i.kind != "launcher" and i.fate != "harmless"), None)
     if last is None or last.fate != "survived" or last.cause is None or last.ended_process or run.suites:
         return None

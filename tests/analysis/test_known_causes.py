@@ -15,6 +15,7 @@ NO_CHOICES = (
 PTXAS = "PTXASError: Internal Triton PTX codegen error\n`ptxas` stderr:\nptxas{} fatal   : Value 'sm_{}' is not defined for option 'gpu-name'"
 TOO_BIG = "RuntimeError: No valid triton configs. OutOfMemoryError: out of resource: {} Required: 131072 Hardware limit:101376"
 CAPTURING = "torch.AcceleratorError: CUDA error: operation not permitted when stream is capturing"
+TWO_DEVICES = "RuntimeError: Expected all tensors to be on the same device, but found at least two devices"
 CONSTRAINT = "ConstraintViolationError: Constraints violated (L['x'].size()[1])!\n  - Not all values of s0 satisfy the generated guard 320 <= s0"
 
 RAISED = {
@@ -70,6 +71,8 @@ RAISED = {
     CONSTRAINT: "maybe_mark_dynamic",
     "AssertionError: expected size 8==8, stride 48==64 at dim=0\nError in op: torch.ops.mixer.route.default": "register_fake",
     "RuntimeError: XLA:TPU compile permanent error. Ran out of memory in memory space hbm.": "shard the model",
+    "ray.exceptions.ActorUnavailableError: The actor d5a1 is unavailable: Socket closed": "session_latest",
+    TWO_DEVICES: "other.device",
     "KeyboardInterrupt: terminated": "who sent it",
     "SignalException: Process 41 got signal: 1": "setsid",
     "torch._inductor.exc.InductorError: LoweringException: KeyError: 'op3'": "TORCH_BISECT_BACKEND=aot_eager",
@@ -91,7 +94,8 @@ PRINTED = {
     traceback(CONSTRAINT, "export", "/v/site-packages/torch/export/_trace.py"): "Dim.AUTO",
     traceback("KeyError: 'buf3'", "codegen", "/v/site-packages/torch/_inductor/scheduler.py"): "TORCH_BISECT_BACKEND",
     "W0304 10:11:12.3 7 api.py:8] Received 1 death signal, shutting down workers\n": "tmux",
-    "Exited with exit code 1.\n": "LSF's report",
+    "Exited with exit code 1.\n": "another file",
+    traceback(TWO_DEVICES, "_worker", "/v/site-packages/torch/nn/parallel/parallel_apply.py"): "one process a GPU",
     "Killed\n": "dmesg",
     "Segmentation fault (core dumped)\n": "PYTHONFAULTHANDLER",
 }

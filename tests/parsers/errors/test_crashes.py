@@ -199,3 +199,8 @@ def test_a_lost_peer_before_a_stop_still_fails_the_run():
         run = read(log)
         run.job = Job(["torchrun"], "/job", 0, ending=Ending(1, 1, stopped=True))
         assert judge(run).status == status
+
+
+def test_a_server_that_kills_itself_is_told_by_the_worker_that_it_lost():
+    lost = "Subprocess scheduler_0 (pid=41) crashed with exit code -11. Triggering SIGQUIT for cleanup...\n"
+    assert cause(lost + "SIGQUIT received. signum=3. It usually means one child failed.\nKilled\n") == ("SIGSEGV", None)

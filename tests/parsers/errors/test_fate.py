@@ -65,6 +65,7 @@ CASES = {
     "an unrelated warning above it": ("WARNING:root:using the default seed\n" + UNCAUGHT + step_lines(0, 2), CRASHED),
     "a library's own import": (traceback("ValueError: bad", path="/venv/site-packages/apex/ops.py") + step_lines(0, 2), WENT_ON),
     "a handler that exits": ("Error executing job with overrides: []\n" + traceback("ValueError: bad", "main") + step_lines(0, 9), CRASHED),
+    "a handler that says so only afterwards": (traceback("ValueError: bad", "main") + "\nSet the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.\n" + step_lines(0, 9), CRASHED),
     "a thread": ("Exception in thread Thread-1:\n" + traceback("ValueError: bad", "_bootstrap_inner") + step_lines(0, 2), WENT_ON),
     "a passing test's child": (PASSING % UNCAUGHT, ("passed", None)),
     "an autotuner's child": (WORKER + "Failed to benchmark choice 'triton_mm_1'. It will be ignored.\n", WENT_ON),
