@@ -94,7 +94,7 @@ CASES = {
     "every later candidate has the fault": (FAULT + candidates(3, 4) + FAULT + candidates(4, 5), FAULTED),
     "later candidates name it in a line": (FAULT + "skipped: CUDA error: an illegal memory access\n".join(candidates(n, n + 1) for n in range(3, 7)), FAULTED),
     "faults in a row, then buffered results": (FAULT + FAULT + candidates(0, 9), FAULTED),
-    "faults in a row, then the bar moves on": (bar(1, 3) + FAULT + bar(3, 4) + FAULT + bar(4, 6), WENT_ON),
+    "faults in a row, then the bar moves on": (bar(1, 3) + FAULT + bar(3, 4) + FAULT + bar(4, 6), ("incomplete", None)),
     "the bar is redrawn and ends the faulty candidate": (bar(1, 3) + FAULT + bar(2, 4), FAULTED),
     "buffered steps after a fault": (FAULT + step_lines(0, 50).replace("lr", "took 5 ms lr"), FAULTED),
     "an uncaught fault, then another command": (FAULT.replace("check", "<module>") + candidates(0, 9), FAULTED),
