@@ -20,8 +20,8 @@ def forget_events(run: Run, source: int, before: int) -> None:
     """Drop whatever was printed above this line of the log, from every field that holds events or places."""
 
     def is_old(value: object) -> bool:
-        place = value if isinstance(value, Place) else getattr(value, "place", None)
-        return isinstance(place, Place) and place.source == source and place.line < before
+        place = _place_of(value)
+        return place is not None and place.source == source and place.line < before
 
     # A view may still hold the old lists, so they are replaced and not changed.
     for owner in (run, run.health):
@@ -33,11 +33,15 @@ def forget_events(run: Run, source: int, before: int) -> None:
                 setattr(owner, field.name, {key: item for key, item in entries.items() if not is_old(item)})
             elif is_old(cast(object, value)):
                 setattr(owner, field.name, None)
-    by_frame = run.health.compiles_by_frame
-    run.health.compiles_by_frame = {frame: entry for frame, entry in by_frame.items() if not is_old(entry[1])}
 
 
 def forget_unplaced(run: Run) -> None:
     """These do not say which log they came from, so among several logs they stay."""
     if len(run.sources) == 1:
         run.settings, run.capability, run.elapsed_s, run.health.seconds = [], None, None, None
+
+
+def _place_of(value: object) -> Place | None:
+    """Of a place, an event, or a pair that holds a place."""
+    members = cast(tuple[object, ...], value) if type(value) is tuple else (value, getattr(value, "place", None))
+    return next((member for member in members if isinstance(member, Place)), None)

@@ -10,7 +10,8 @@ _MOST_LINES = 2  # each costs a search of the whole log
 _SHORTEST_LITERAL = 8
 _LONGEST_LINE = 1000
 
-JOB_ID = re.compile(r"(?:job|Job|JOB)[ _-]?(?i:id|number)?\W{1,4}(\d{4,})\W*[A-Za-z]*")
+# The id of the job that prints it, and not of one that it submits.
+JOB_ID = re.compile(r"(?<!batch )(?:job|Job|JOB)[ _-]?(?i:id|number)?[ :=#<]{1,40}(\d{4,})\W*[A-Za-z]*")
 _FRAME = re.compile(r'File ".*", line \d')
 _ERROR = re.compile(r"Traceback \(|(?:Error|Exception|Interrupt)(?::|$)|ERROR|\berror:|[Ww]atchdog|above exception")
 # A first launch often dies of these before it prints anything. Their messages have one line.

@@ -63,6 +63,8 @@ CASES = {
         f"Mon May  4 09:00:00 2026\n{SMI}{BANNER}{CRASH}Sat May  9 09:00:00 2026\n{SMI}", ("failed", "KeyError"), (0, 0)),
     "another job id": (f"SLURM_JOB_ID=4410\n{CRASH}SLURM_JOB_ID=4477\n{STEPS}", HEALTHY, (1, 1)),
     "another job on another node": (f"Job 4410 on oak\n{CRASH}Job 4477 on elm\n{STEPS}", HEALTHY, (1, 1)),
+    "a script that submits jobs": (
+        f"Submitted batch job 4410\n{CRASH}Submitted batch job 4411\n", ("failed", "KeyError"), (0, 0)),
     "the same job id": (f"SLURM_JOB_ID=4410\n{CRASH}SLURM_JOB_ID=4410\n{STEPS}", ("failed", "KeyError"), (0, 0)),
     "after Ctrl-C": (BANNER + STEPS + CTRL_C + BANNER + STEPS, HEALTHY, (1, 0)),
     "after a time limit": (BANNER + CANCELLED.format("DUE TO TIME LIMIT ") + BANNER + STEPS, HEALTHY, (1, 1)),
@@ -85,6 +87,7 @@ def test_only_a_new_job_clears_a_crash(log, verdict, earlier):
 
 def test_nothing_of_an_earlier_run_is_left():
     tests = "test_a (m.C.test_a) ... ok\n"
+    tests += "UserWarning: CUDA initialization: The NVIDIA driver on your system is too old (found version 11040).\n"
     first = f"{FIRST}{table(('mm', 0.5))}{tests}[rank5]: up\n{step_lines(0, 900)}{traceback(oom())}"
     last = f"{banner('09:00:00', '05-09')}{table(('bmm', 0.1))}[rank0]: up\n{STEPS}"
     run = read(first + last)
