@@ -56,7 +56,7 @@ def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> 
     words = describe(run, worst, cause)
     if words is None:
         return None
-    what = f"the other ranks wait: {words.what}" if is_straggler else words.what
+    what = f"{words.what}, and the other ranks wait" if is_straggler else words.what
     share = min(share, _MOST_SHARE)
     gain = (share, share * breakdown.seconds) if is_measured else (None, None)
     return Fix(cause.kind, what, words.fix, words.frames, worst.rank if is_straggler else None, *gain)
@@ -98,6 +98,6 @@ def _slower_forward(ranks: Sequence[RankTime]) -> Iterator[Fix]:
     extra = shares[worst] - others
     if extra >= _LEAST_EXTRA_FORWARD and shares[worst] > 2 * others:
         frames = model_call(forward[worst]).frames
-        what = f"the other ranks wait: its forward pass takes {shares[worst]:.0%} of the time, theirs {others:.0%}"
+        what = f"its forward pass takes {shares[worst]:.0%} of the time, and the other ranks' {others:.0%}"
         fix = "give each rank as much work, and as many cores"
         yield Fix("straggler", what, fix, frames, worst.rank, extra, extra * worst.breakdown.seconds)

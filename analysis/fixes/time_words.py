@@ -26,6 +26,11 @@ _FIXES: dict[Kind, str] = {
     "python": "do it less often, in a few tensor operations, or in another process",
     "launches": 'use torch.compile(mode="reduce-overhead") or a CUDA graph, or a larger batch',
 }
+_TRAINER_FILES: dict[str, Framework] = {
+    "/transformers/trainer.py": "Trainer",
+    "/lightning/pytorch/trainer/trainer.py": "Lightning",
+    "/pytorch_lightning/trainer/trainer.py": "Lightning",
+}
 # Where the line is the framework's own.
 _SETTINGS: dict[tuple[Framework, Kind], str] = {
     ("Trainer", "checkpoint"): "raise save_steps in TrainingArguments, or set save_only_model=True",
@@ -48,44 +53,41 @@ class Words(NamedTuple):
     frames: tuple[Frame, ...]
 
 
+class _Entry(NamedTuple):
+    """Where a stack enters a framework's training loop."""
+
+    framework: Framework
+    depth: int
+    calls_back: bool  # it goes on into the user's own code
+
+
 def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
     """None where the line is a framework's, and no argument governs it."""
     frames = cause.stack.frames
     if cause.kind == "loader":
         return _loader(run, rank, cause)
-    fix = _fix(cause)
-    if fix is None:
-        return None
-    what = _fact(cause, rank)
-    if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):
-        what, frames = f"{what}: a thread is busy in {_function(busy.frames)}", frames + busy.frames
-    return Words(what, fix, frames if cause.kind != "gc" or _is_explicit(cause) else ())
-
-
-def _fix(cause: Cause) -> str | None:
-    frames = cause.stack.frames
+    what, fix = _fact(cause, rank), _FIXES[cause.kind]
     if cause.kind == "gc":
-        return "collect less often, or " + _FIXES["gc"] if _is_explicit(cause) else _FIXES["gc"]
+        is_explicit = bool(frames) and "collect(" in frames[-1].code
+        return Words(what, f"collect less often, or {fix}", frames) if is_explicit else Words(what, fix, ())
     if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
-        return "pass fused=True to the optimizer, which GradScaler then need not wait for"
-    line = cause.line
-    beneath = frames[frames.index(line) :] if line and cause.kind != "launches" else frames
-    framework = _framework(beneath)
-    if framework and (framework, cause.kind) in _SETTINGS:
-        return _SETTINGS[framework, cause.kind]
-    return None if framework and cause.kind != "launches" else _FIXES[cause.kind]
+        return Words(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
+    if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):
+        return Words(f"{what}: a thread is in {_function(busy.frames)}", fix, frames + busy.frames)
+    entry = _framework_entry(frames)
+    if entry and (setting := _SETTINGS.get((entry.framework, cause.kind))) and not entry.calls_back:
+        return Words(what, setting, frames[: entry.depth])
+    return None if entry and not entry.calls_back and cause.kind != "launches" else Words(what, fix, frames)
 
 
-def _is_explicit(cause: Cause) -> bool:
-    return bool(cause.stack.frames) and "collect(" in cause.stack.frames[-1].code
-
-
-def _framework(frames: Sequence[Frame]) -> Framework | None:
-    for frame in frames:
-        if frame.path.endswith("/transformers/trainer.py"):
-            return "Trainer"
-        if frame.path.endswith(("/lightning/pytorch/loops/fit_loop.py", "/pytorch_lightning/loops/fit_loop.py")):
-            return "Lightning"
+def _framework_entry(frames: Sequence[Frame]) -> _Entry | None:
+    """What lies in the folder that holds the framework is not the user's, even outside site-packages."""
+    for depth, frame in enumerate(frames):
+        for ending, framework in _TRAINER_FILES.items():
+            if frame.path.endswith(ending):
+                folder = frame.path.removesuffix(ending) + "/"
+                calls_back = any(not (each.in_library or each.path.startswith(folder)) for each in frames[depth:])
+                return _Entry(framework, depth, calls_back)
     return None
 
 
@@ -94,8 +96,6 @@ def _fact(cause: Cause, rank: RankTime) -> str:
     stops = "stops the GPU for" if breakdown.gpu_idle is not None else "takes"
     if cause.kind == "launches":
         return "the GPU runs the model's kernels faster than Python launches them"
-    if cause.kind == "batches":
-        return f"{_waiter(rank)} waits {_how_long(cause, rank)} for {own or 'its batches'}"
     if cause.kind == "sync":
         call = _sync_call(cause)
         if call in (".cpu()", ".numpy()"):
@@ -103,7 +103,8 @@ def _fact(cause: Cause, rank: RankTime) -> str:
         return f"{call} waits for the GPU, which then idles {_how_long(cause, rank)}"
     is_torch_save = any(frame.path.endswith("/torch/serialization.py") for frame in cause.stack.frames)
     subjects: dict[Kind, str] = {
-        "checkpoint": "torch.save" if is_torch_save and not _framework(cause.stack.frames) else "a checkpoint",
+        "batches": f"getting batches from {own}" if own else "getting batches",
+        "checkpoint": "torch.save" if is_torch_save and not _framework_entry(cause.stack.frames) else "a checkpoint",
         "logging": f"logging in {own}" if own else "logging",
         "gc": "garbage collection",
         "empty_cache": "empty_cache()",
@@ -137,8 +138,8 @@ def _sync_call(cause: Cause) -> str:
 
 def _loader(run: Run, rank: RankTime, cause: Cause) -> Words:
     frames = cause.stack.frames
-    is_trainer = _framework(frames) == "Trainer"
-    prefix = "dataloader_" if is_trainer else ""
+    entry = _framework_entry(frames)
+    prefix = "dataloader_" if entry and entry.framework == "Trainer" else ""
     waits = f"{_waiter(rank)} waits {_how_long(cause, rank)} for the DataLoader"
     in_loader = [frame for frame in frames if frame.path.endswith("/torch/utils/data/dataloader.py")]
     functions = {frame.function for frame in in_loader}
