@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .. import FILE_PREFIX
+from ..source import source_line
 from ..system import read, reraise_if_the_jobs, stat
 
 TYPE_CHECKING = False
@@ -84,7 +85,9 @@ class StackTable:
     def _frame_number(self, frame: Frame) -> int:
         if frame not in self._frames:
             path, line, _ = frame
-            self._new_frames.append((*frame, self._text(path, line, line, None, None)[:200]))
+            # A library's line holds no secret of the user's, and may show that it waits for the GPU.
+            code = source_line(path, line, self._sources) or self._text(path, line, line, None, None)[:200]
+            self._new_frames.append((*frame, code))
             self._frames[frame] = len(self._frames)
         return self._frames[frame]
 
