@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from .. import FILE_PREFIX
-from ..source import source_line
-from ..system import read, reraise_if_the_jobs, stat
+from ..source import source_line, source_lines
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 COMPILING, COLLECTING, IMPORTING = "<compile>", "<gc>", "<import>"
 
 _MOST_FRAMES = 150
-_MOST_SOURCE_BYTES = 1 << 20
 _WRAPPERS = ("observed", "counted", "exec_module")  # the probe's functions that only pass a call of the job's on
 
 _positions: dict[tuple[str, int, int], Position] = {}
@@ -92,13 +90,7 @@ class StackTable:
         return self._frames[frame]
 
     def _text(self, path: str, first_line: int, last_line: int, start: int | None, end: int | None) -> str:
-        if path not in self._sources:
-            try:
-                self._sources[path] = read(path).splitlines() if 0 < stat(path).st_size <= _MOST_SOURCE_BYTES else []
-            except (OSError, ValueError):
-                reraise_if_the_jobs()
-                self._sources[path] = []
-        lines = self._sources[path][first_line - 1 : last_line]
+        lines = source_lines(path, self._sources)[first_line - 1 : last_line]
         if lines:
             lines[-1] = lines[-1][:end]
             lines[0] = lines[0][start:]
