@@ -23,14 +23,18 @@ def source_line(path: str, line: int, sources: dict[str, list[bytes]]) -> str:
     """
     if "/lib/python" in path:
         return ""
+    code = b"".join(source_lines(path, sources)[line - 1 : line]).strip()[:_LONGEST_READ].decode(errors="replace")
+    return without_secrets(code)[:_LONGEST_SAVED]
+
+
+def source_lines(path: str, sources: dict[str, list[bytes]]) -> list[bytes]:
     if path not in sources:
         try:
             sources[path] = read(path).splitlines() if 0 < stat(path).st_size <= _MOST_SOURCE_BYTES else []
         except (OSError, ValueError):
             reraise_if_the_jobs()
             sources[path] = []
-    code = b"".join(sources[path][line - 1 : line]).strip()[:_LONGEST_READ].decode(errors="replace")
-    return without_secrets(code)[:_LONGEST_SAVED]
+    return sources[path]
 
 
 def without_secrets(code: str) -> str:
