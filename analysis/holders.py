@@ -14,6 +14,7 @@ _SAME_OCCASION_S = 60  # ranks that run out of memory each answer by themselves
 _CENSUSES_COMPARED = 6
 _SHORTEST_GAP_S = 0.1
 _SMALLEST_VOCABULARY = 16_000
+_MUCH_OF_A_CARD = 0.5
 _MANY_GRAPHS = 50  # more than a model has layers
 
 
@@ -104,10 +105,18 @@ def census_at(oom: Oom, run: Run) -> Census | None:
 
 
 def explain(census: Census, run: Run) -> Finding | None:
-    """The one thing to know about this census."""
+    """The one thing to know about this census. A job that has memory to spare gets no advice."""
     if census.total <= census.found.get("workspaces", 0):
         return None
-    return _accumulating_holder(census, run) or _logits(census) or _attention_scores(census) or _largest_role(census)
+    if found := _accumulating_holder(census, run):
+        return found
+    found = _logits(census) or _attention_scores(census) or _largest_role(census)
+    return found if _is_short_of_memory(census, run) else found._replace(advice="")
+
+
+def _is_short_of_memory(census: Census, run: Run) -> bool:
+    cards = [gpu.total for gpu in run.job.gpus if gpu.total] if run.job and census.device != "cpu" else []
+    return is_at_oom(census, run) or any((census.peak or census.total) >= total * _MUCH_OF_A_CARD for total in cards)
 
 
 def describe(group: TensorGroup) -> str:
@@ -136,7 +145,7 @@ def _accumulation(holder: Holder, rise: Rise | None) -> Finding:
     if has_graphs:
         return Finding(fact, f"put .item() or .detach() into `{holder.name}`, or compute it under torch.no_grad()")
     container = holder.name.partition("[*][")[0]  # a list of dicts is emptied as a whole
-    return Finding(fact, f"empty `{container}` as you go, or keep .item() or .cpu() in it")
+    return Finding(fact, f"empty `{container}` as you go, or keep only numbers in it, by .item()")
 
 
 def _logits(census: Census) -> Finding | None:
@@ -177,11 +186,12 @@ def _largest_role(census: Census) -> Finding:
         return f"{size(amount)}, {amount / total:.0%} of tensor memory"
 
     if state >= split.get(rest, 0):
+        shard = "shard them across more GPUs" if census.sharded else "shard them with FSDP"
         if split.get("optimizer", 0) >= state / 3:
             fact = f"parameters, gradients and optimizer state hold {part(state)}"
-            return Finding(fact, "shard them with FSDP, or use an optimizer with less state, such as an 8-bit one")
+            return Finding(fact, f"{shard}, or use an optimizer with less state, such as an 8-bit one")
         what = "parameters and gradients" if "gradients" in split else "parameters"
-        return Finding(f"{what} hold {part(state)}", "use a lower precision, or shard the model across GPUs")
+        return Finding(f"{what} hold {part(state)}", f"use a lower precision, or {shard}")
     if rest == "activations":
         advice = "cut the batch size or use activation checkpointing; if this is not training, use torch.no_grad()"
         return Finding(f"activations hold {part(split[rest])}", advice)

@@ -55,6 +55,7 @@ class Census(Answer):
     peak: int | None = None
     requested: int | None = None  # at an OOM, what could not be had
     during: str = ""  # at an OOM in a backward pass, the autograd node that was running
+    sharded: bool = False  # the model is under FSDP or DeepSpeed
 
     @property
     def split(self) -> dict[Role, int]:

@@ -49,6 +49,7 @@ def census_sheet(census: Census, run: Run, options: ViewOptions, others: Sequenc
     finding = explain(census, run)
     if finding:
         above.append(Span(finding.fact, "strong"))
+    if finding and finding.advice:
         if reason_for(census, run) != "asked" or rises(census, run):
             above.append(labelled("next", finding.advice, "accent"))
         else:

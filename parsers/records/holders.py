@@ -26,6 +26,7 @@ class HoldersReader(Reader):
             whole(record["peak"]),
             whole(record.get("requested")),
             printable(record.get("during", "")),
+            bool(record.get("sharded")),
         )
         self.recording.add_answer(census)
 

@@ -1,12 +1,16 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from inside_kit import ANSWERS, fed, text_of
 from job_kit import reopen
 
 from inductop.analysis.holders import census_at, explain, latest_censuses, rises
+from inductop.analysis.outsized_step import outsized_step
 from inductop.model.holders import Census
+from inductop.model.job import Gpu
+from inductop.model.place import Place
 from inductop.runner.store.leaks import LeakWatch
 from inductop.runner.store.saved import SavedRun
 from inductop.views.headline import headline
@@ -14,6 +18,7 @@ from inductop.views.holders import holders_pane
 from inductop.views.sheet.cells import ViewOptions
 
 GIB = 1 << 30
+AT_OOM = {"kind": "request", "id": "r", "subject": "memory", "reason": "oom"}
 
 
 def recorded(name):
@@ -99,7 +104,36 @@ def test_what_counts_as_growing(looks, grows):
 )
 def test_advice_follows_from_the_split(record, words):
     run = fed(record)
-    assert words in explain(run.requests.answers(Census)[0], run).advice
+    (found,) = run.requests.answers(Census)
+    assert bool(explain(found, run).advice) == ("detach" in words)  # with memory to spare, only a leak gets any
+    run.job.gpus = [Gpu("GPU-0", 0, "a card that it fills", GIB)]
+    assert words in explain(found, run).advice
+
+
+def test_a_job_that_is_sharded_is_not_told_to_use_fsdp():
+    run = fed(AT_OOM, census("optimizer", sharded=True))
+    assert "across more GPUs" in explain(run.requests.answers(Census)[0], run).advice
+
+
+@pytest.mark.parametrize(
+    ("samples_gib", "said"),
+    [
+        ([(6, 6), (24, 35), (24, 35), (19, 35), (60, 60)], "needed over 61.00 GiB; the earlier ones at most 17.00 GiB"),
+        ([(24, 70), (30, 70), (19, 70)], None),  # the earlier steps all but filled the card too
+        ([(24, 70), (24, 35), (24, 35), (19, 35)], None),  # one did, and then the job reset the peak
+        ([(6, 20), (6, 20), (6, 20), (18, 22)], None),  # the optimizer has only just made its state
+    ],
+)
+def test_an_oom_in_a_step_unlike_the_others_says_so(samples_gib, said):
+    samples = [
+        {"kind": "memory", "time": time, "device": 0, "bytes": [allocated * GIB, peak * GIB, peak * GIB]}
+        for time, (allocated, peak) in enumerate(samples_gib)
+    ]
+    found = {"parameters": 6 * GIB, "optimizer": 12 * GIB, "activations": 60 * GIB}
+    at_oom = census("activations", 78 * GIB, shape=(8, 4096, 2048), found=found, requested=GIB, time=9)
+    run = fed(*samples, AT_OOM, at_oom)
+    step = outsized_step(SimpleNamespace(place=Place(0, 1, None), backend="CUDA", requested=GIB, allocated=None), run)
+    assert (step and step.fact) == (said and f"this step, with activations of [8, 4096, 2048], {said}")
 
 
 def test_the_fullest_rank_is_shown_and_the_others_open():

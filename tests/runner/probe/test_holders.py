@@ -27,6 +27,10 @@ SCENES = """
         views = [table[:10], table.view(10, 100)]
         wait()
 
+    def sharded():
+        model = type("FSDPLinear", (nn.Linear,), {})(4, 4)  # as fully_shard renames a module's class
+        wait()
+
     class Keeps(torch.autograd.Function):
         @staticmethod
         def forward(context, tensor):
@@ -215,7 +219,11 @@ def test_memory_is_split_by_role_and_shared_memory_counts_once(stage):
     }
     assert [holder.name for holder in census.holders] == ["optimizer", "model", "loss", "table"]
     assert {holder.scope for holder in census.holders} == {"training() in job.py"}
-    assert census.complete
+    assert census.complete and not census.sharded
+
+
+def test_a_sharded_model_is_known(stage):
+    assert census_of(stage, "sharded").sharded
 
 
 def test_the_list_that_grows_is_named_and_one_that_does_not_is_not(stage):

@@ -124,9 +124,9 @@ def _total_count(group: Any) -> int:
 def _count(backend: Any) -> int:
     try:
         return backend._get_sequence_number_for_group()
-    except RuntimeError:  # it does not count
+    except RuntimeError:  # "nccl-lazy" does not count, so the recorder's count for all of its groups stands in
         reraise_if_the_jobs()
-        return 0
+        return sum(max(0, int(status["last_enqueued_collective"])) for status in _statuses(backend.name()))
 
 
 def _flight_record(backend: str, *, entries: bool) -> dict[str, Any]:
@@ -138,9 +138,13 @@ def _flight_record(backend: str, *, entries: bool) -> dict[str, Any]:
     return sys.modules["pickle"].loads(function(entries, False, False, **which)) if function else {}
 
 
+def _statuses(backend: str) -> list[dict[str, Any]]:
+    return list(_flight_record(backend, entries=False).get("pg_status", {}).values())
+
+
 def _has_unfinished_work(backend: str) -> bool | None:
     """In any group of this backend. None without a flight recorder."""
-    statuses = _flight_record(backend, entries=False).get("pg_status", {}).values()
+    statuses = _statuses(backend)
     if not statuses:
         return None
     return any(

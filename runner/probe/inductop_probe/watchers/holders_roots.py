@@ -132,8 +132,8 @@ def _variables(frame: FrameType, callees_variables: dict[str, Any]) -> dict[str,
     if sys.version_info >= (3, 13):
         return dict(frame.f_locals)
     before = dict(_dict_on(frame))
-    filled = frame.f_locals
-    variables = dict(filled)
+    variables = dict(frame.f_locals)
+    filled = _dict_on(frame)
     # A trace function is given the frame. When it returns, Python unbinds every variable that the dict lacks.
     if not is_given_frame(callees_variables, frame):
         filled.clear()

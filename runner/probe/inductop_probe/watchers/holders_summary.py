@@ -52,6 +52,7 @@ def summary(walk: Walk, storages: dict[int, Storage], in_use: dict[int, Block]) 
     largest_groups = sorted(groups.items(), key=lambda item: -item[1][0])[:_MOST_GROUPS]
     return {
         "found": found,
+        "sharded": walk.is_sharded,
         "holders": [
             {
                 "name": _plain_name(holder[0]),

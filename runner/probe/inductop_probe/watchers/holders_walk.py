@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from .holders_objects import Path, Visit
 
 ROLES = ("parameters", "gradients", "optimizer", "activations", "other")  # shared memory takes the first that fits
+_SHARDED_MODULES = ("FSDP", "FullyShardedDataParallel", "DeepSpeedEngine")  # how their classes' names begin
 
 
 class Storage:
@@ -41,6 +42,7 @@ class Walk(ObjectWalk):
         self.storages: dict[Any, dict[int, Storage]] = {}  # by device and address
         self.tensors_held: dict[tuple[str, str], int] = {}  # by holder
         self.complete = reads_autograd
+        self.is_sharded = False
         self._torch = torch
         self._reads_autograd = reads_autograd
         self._tensor: Any = vars(torch._C.TensorBase)
@@ -98,6 +100,7 @@ class Walk(ObjectWalk):
     def _visit_module(self, module: Any, path: Path) -> None:
         name, scope, model, role = path
         model = model or name
+        self.is_sharded |= class_name(type(module)).startswith(_SHARDED_MODULES)
         for attribute, value in self._attributes(module):
             if attribute in ("_parameters", "_buffers", "_modules") and issubclass(type(value), dict):
                 self._seen.add(id(value))
