@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from ...model.memory import Oom
 from ...model.run import Run
 from ..holders import explain_oom
+from ..outsized_step import outsized_step
 from ..units import joined, listed, size
 from .growth import growth, growth_before_peak
 from .oom_places import PlaceCause, failed_test_before, place_of
@@ -21,6 +22,7 @@ Cause = Literal[
     "another process",
     "fragmentation",
     "steady growth",
+    "an unusually large input",
     "simply full",
     "host RAM",
     "no room for NCCL",
@@ -88,6 +90,8 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
 
 def _with_holders(found: Diagnosis, oom: Oom, run: Run) -> Diagnosis:
     """Under `run`, the probe saw who held the memory."""
+    if found.cause in ("simply full", "fragmentation", "one huge request") and (step := outsized_step(oom, run)):
+        return Diagnosis("an unusually large input", step.fact, step.advice, found.note)
     held = explain_oom(oom, run, after_growth=found.cause == "steady growth")
     if held is None:
         return found
