@@ -1,0 +1,320 @@
+"""`run --find-nan`: the hooks that fill the tape and start the checks. docs/reference/nan.md describes the whole.
+
+Module hooks are not used: torch warns of global ones, and Dynamo compiles the others into the model.
+"""
+
+from __future__ import annotations
+
+import atexit
+import re
+from functools import lru_cache, wraps
+
+from ..hooks import drop_our_frame, observe, safely
+from ..processes import data_loader_worker
+from ..records import emit
+from ..system import exc_info, get_ident
+from .nan_checks import Checks
+from .nan_replay import Replay, has_weights
+from .nan_tape import Tape
+from .nan_tensors import is_ordinary, tensors_in, torch
+from .steps import before_optimizer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from ..hooks import After
+    from .nan_tape import Call
+
+_SUBJECT = "finding NaNs"
+_CHANGES_STATE = re.compile(
+    r"[a-z0-9]_$|^__(?:setitem|i(?:add|sub|mul|div|truediv|pow))__$"
+    r"|dropout|gumbel|bernoulli|multinomial|^normal|poisson|rrelu|attention|_gamma|dirichlet"  # these draw numbers
+)
+_MAKES_A_BLANK = re.compile(r"_like$|^new_")  # which a collective or a custom kernel may then fill, unseen
+_READS_A_NUMBER = ("item", "tolist", "isnan", "isfinite", "__float__", "__format__")
+
+# Dynamo may trace a wrapper as far as this test. So a wrapper keeps it in a variable of its closure: for a global,
+# Dynamo would try to import this module.
+_is_traced: Callable[[], bool] = torch.compiler.is_dynamo_compiling
+_set_eval_frame = torch._C._dynamo.eval_frame.set_eval_frame
+_checks = Checks()
+
+
+class _State:
+    thread: int | None = None  # the one that is watched
+    tape = Tape()
+    is_busy = False  # in an outermost call, or in the probe's own work
+    call: Call | None = None  # the outermost one, while it runs
+    failed_call: Call | None = None  # the latest, if it raised
+    trained: set[int] = set()  # noqa: RUF012 (the ids of the modules and functions that have led to a loss)
+
+
+def watch(subject: str, _: Any) -> None:
+    def keep_in(kept: Any) -> Callable[..., None]:
+        def keep(made: Any, *_: Any, **__: Any) -> None:
+            kept[id(made)] = made
+
+        return keep
+
+    module, optimizer = torch.nn.Module, torch.optim.Optimizer
+    module.__call__ = _recorded(module.__call__, is_module=True)
+    for owner, name in ((torch.Tensor, "backward"), (optimizer, "zero_grad"), (module, "zero_grad")):
+        setattr(owner, name, _unrecorded(getattr(owner, name)))
+    observe(subject, optimizer, "__init__", keep_in(_checks.optimizers))
+    observe(subject, torch.amp.GradScaler, "__init__", keep_in(_checks.scalers))
+    observe(subject, torch.autograd, "_engine_run_backward", _before_backward)
+    before_optimizer(subject, _before_optimizer)
+    atexit.register(_at_exit)
+    emit("nan search", has_checked=False)
+
+
+def watch_compiled_functions(_: str, eval_frame: Any) -> None:
+    compile_function = eval_frame.OptimizeContext.__call__
+
+    @wraps(compile_function)
+    def compile_and_record(context: Any, function: Any) -> Any:
+        compiled = compile_function(context, function)
+        if type(compiled) is not type(compile_function):  # a module or a class, whose own call has come through here
+            return compiled
+        recorded = _recorded(compiled, is_module=False)
+        if hasattr(compiled, "_torchdynamo_wrapper_id"):  # by this Dynamo knows a function that it has compiled
+            recorded._torchdynamo_wrapper_id = id(recorded)
+        return recorded
+
+    eval_frame.OptimizeContext.__call__ = compile_and_record
+
+
+def _recorded(original: Any, *, is_module: bool) -> Any:
+    """Wraps `Module.__call__`, or a compiled function."""
+    is_traced = _is_traced
+
+    @wraps(original)
+    def recorded(*arguments: Any, **keywords: Any) -> Any:
+        if is_traced():
+            return original(*arguments, **keywords)
+        call = result = None
+        if not _State.is_busy and _is_watched_moment():
+            callee, given = (arguments[0], arguments[1:]) if is_module else (recorded, arguments)
+            if call := _own_work(_begin_call, callee, given, keywords):
+                _State.is_busy, _State.call = True, call
+        if _State.call and not is_module:
+            _State.call.ran_compiled_code = True
+        try:
+            replay = Replay.running
+            if not (replay and replay.is_eager and replay.thread == get_ident()):
+                result = original(*arguments, **keywords)
+            elif is_module:
+                result = replay.call_module(original, arguments[0], arguments[1:], keywords)
+            else:
+                result = original._torchdynamo_orig_callable(*arguments, **keywords)
+            return result
+        except BaseException as error:
+            _State.failed_call = call or _State.failed_call
+            drop_our_frame(error)
+            raise
+        finally:
+            if call:
+                _State.is_busy, _State.call = False, None
+                _own_work(_end_call, call, result)
+
+    return recorded
+
+
+def _unrecorded(original: Any) -> Any:
+    """Wraps a function whose many ops have no place on the tape."""
+    is_traced = _is_traced
+
+    @wraps(original)
+    def unrecorded(*arguments: Any, **keywords: Any) -> Any:
+        if is_traced():
+            return original(*arguments, **keywords)
+        was_recording = _stop_recording_ops()
+        try:
+            return original(*arguments, **keywords)
+        except BaseException as error:
+            drop_our_frame(error)
+            raise
+        finally:
+            if was_recording:
+                _record_ops()
+
+    return unrecorded
+
+
+def _own_work(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Unseen by these hooks, and by Dynamo."""
+    was_busy, dynamo = _State.is_busy, _set_eval_frame(None)
+    try:
+        _State.is_busy = True
+        return safely(_SUBJECT, work, *arguments)
+    finally:
+        _State.is_busy = was_busy
+        _set_eval_frame(dynamo)
+
+
+def _is_watched_moment() -> bool:
+    """One thread is watched: the one that trains, or in a job that does not, whichever calls a model."""
+    _stop_recording_ops()
+    if not _computes_real_values():
+        return False
+    if not (_checks.has_seen_backward or _State.tape.is_open):
+        _State.thread = get_ident()
+    return _State.thread == get_ident()
+
+
+def _computes_real_values() -> bool:
+    """Not so under a tracer, a transform or a graph capture. A backward pass and a loader's worker are left out too."""
+    core = torch._C
+    return not (
+        core._current_graph_task_id() != -1
+        or core._len_torch_dispatch_stack()
+        or core._functorch.peek_interpreter_stack()
+        or core._get_tracing_state()
+        or torch.compiler.is_compiling()
+        or data_loader_worker() is not None
+        or (torch.cuda.is_initialized() and core._cuda_isCurrentStreamCapturing())
+    )
+
+
+def _begin_call(callee: Any, arguments: Any, keywords: Any) -> Call | None:
+    _checks.read_backward()
+    _State.failed_call = None
+    if _State.tape.is_full:
+        _State.tape = Tape()
+    if isinstance(callee, torch.nn.Module):
+        if isinstance(callee, torch.nn.parallel.DistributedDataParallel) or _is_redirected(callee):
+            return None  # the modules inside are the outermost
+        if _checks.has_seen_backward and not _State.tape.is_open and not has_weights(callee):
+            return None  # such as a transform of each image
+    return _State.tape.begin(callee, arguments, keywords)
+
+
+def _is_redirected(module: Any) -> bool:
+    """Under DDP, Lightning points `forward` at `training_step` for one call."""
+    return getattr(module.__dict__.get("forward"), "__qualname__", "").startswith("_ForwardRedirection")
+
+
+def _end_call(call: Call, result: Any) -> None:
+    may_train = _checks.has_seen_backward or len(_checks.optimizers) > 0
+    _State.tape.add(call, result, may_open=may_train)
+    callee = id(call.function)
+    if call.leads_to_loss:
+        _State.trained.add(callee)
+    is_evaluation = callee in _State.trained and not (call.modes.grad or getattr(call.function, "training", False))
+    if call.maxima and (is_evaluation or not _checks.has_seen_backward):
+        _checks.look_at_outputs(call)
+    _record_ops()
+
+
+def _before_backward(losses: Any, _: Any, retain_graph: bool, *__: Any, **keywords: Any) -> After | None:
+    replay = Replay.running
+    if not keywords.get("accumulate_grad"):  # it is `autograd.grad`
+        return None
+    if replay and replay.thread == get_ident():
+        replay.before_backward(losses)
+        return None
+    _stop_recording_ops()
+    if not _computes_real_values():
+        return None
+    _State.thread = get_ident()
+    _own_work(_checks.read_backward)
+
+    handling = exc_info()[1]
+
+    def after(_: Any) -> None:
+        tape, call = _State.tape, _State.call
+        if not retain_graph:
+            _State.tape = Tape()
+        if call:
+            call.ran_backward = True
+        if exc_info()[1] is handling:  # or else it raised
+            _own_work(_checks.after_backward, tape, tensors_in(losses), call)
+
+    return after
+
+
+def _before_optimizer(optimizer: Any) -> None:
+    if Replay.running and Replay.running.thread == get_ident():
+        Replay.running.before_optimizer()
+    _stop_recording_ops()
+    if _State.thread == get_ident() and _computes_real_values():
+        _own_work(_checks.before_optimizer, optimizer)
+        _State.tape = Tape()
+
+
+def _at_exit() -> None:
+    _stop_recording_ops()
+    if _State.thread is not None:
+        _own_work(_checks.at_exit, _State.tape, _State.failed_call)
+
+
+_FunctionMode: Any = torch.overrides.TorchFunctionMode
+
+
+class _OpRecorder(_FunctionMode):
+    """Sees the ops between outermost calls, from the first with a gradient to the backward pass: mostly the loss."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        keywords: Any = kwargs or {}
+        tape, name = _State.tape, getattr(function, "__name__", "")
+        was_busy = _State.is_busy
+        is_on = tape.is_open and not (was_busy or tape.is_full) and _State.thread == get_ident()
+        changes_state = is_on and (_changes_state(name) or "out" in keywords or keywords.get("inplace"))
+        call = safely(_SUBJECT, _begin_op, function, args, keywords) if changes_state else None
+        try:
+            _State.is_busy = was_busy or is_on
+            result = function(*args, **keywords)
+        except BaseException as error:
+            drop_our_frame(error)
+            raise
+        finally:
+            _State.is_busy = was_busy
+        if is_on and (call or name in _READS_A_NUMBER or isinstance(result, (torch.Tensor, tuple, list))):
+            _own_work(_end_op, call, function, args, keywords, result)
+        return result
+
+
+@lru_cache(maxsize=1024)
+def _changes_state(name: str) -> bool:
+    """Then its arguments and the random state are recorded before it runs. Any other is recorded only if it matters."""
+    return bool(_CHANGES_STATE.search(name))
+
+
+def _begin_op(function: Any, arguments: Any, keywords: Any) -> Call | None:
+    if not _computes_real_values() or not tensors_in((arguments, keywords)):
+        return None
+    return _State.tape.begin(function, arguments, keywords, is_op=True)
+
+
+def _end_op(call: Call | None, function: Any, arguments: Any, keywords: Any, result: Any) -> None:
+    tape, name = _State.tape, getattr(function, "__name__", "")
+    loss = tape.result_for(arguments[0]) if name in _READS_A_NUMBER and arguments else None
+    if loss and loss.is_scalar and loss.requires_grad and is_ordinary(arguments[0]) and _computes_real_values():
+        _checks.look_at_loss(tape, arguments[0], loss)
+    if call is None and not isinstance(result, torch.Size) and tensors_in(result) and not _MAKES_A_BLANK.search(name):
+        call = _begin_op(function, arguments, keywords)
+    if call:
+        tape.add(call, arguments[0] if result is None else result)
+
+
+_RECORDER = _OpRecorder()
+
+
+def _record_ops() -> None:
+    """Not on top of a mode of the job's, whose exit would pop this one. The default device's keeps to the bottom."""
+    core = torch._C
+    modes = (core._get_function_stack_at(index) for index in range(core._len_torch_function_stack()))
+    if _State.tape.is_open and all(type(mode).__name__ == "DeviceContext" for mode in modes):
+        core._push_on_torch_function_stack(_RECORDER)
+
+
+def _stop_recording_ops() -> bool:
+    """Says whether they were being recorded. The job may since have entered modes of its own, which stay."""
+    core = torch._C
+    modes = [core._pop_torch_function_stack() for _ in range(core._len_torch_function_stack())]
+    for mode in reversed(modes):
+        if mode is not _RECORDER:
+            core._push_on_torch_function_stack(mode)
+    return any(mode is _RECORDER for mode in modes)

@@ -1,0 +1,199 @@
+"""Notices a NaN while the step that made it can still be replayed, and reports where it began."""
+
+from __future__ import annotations
+
+import sys
+from weakref import WeakValueDictionary
+
+from ..records import ThisProcess, emit, emit_beside_log
+from ..system import monotonic, reraise_if_the_jobs
+from .nan_gradients import GradientCheck
+from .nan_origin import Search
+from .nan_replay import Symptom
+from .nan_tape import Modes, calling_line
+from .nan_tensors import is_ordinary, local_part, torch
+from .steps import Steps, is_stepping
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .nan_tape import Call, Line, Result, Tape
+
+# A job may survive many NaNs. Replays get this long, and beyond that this share of its time.
+_REPLAY_S = 20.0
+_REPLAY_SHARE = 0.05
+# A scale that has worked and then falls this far without one good step is unlikely to be the trouble.
+_SUSPICIOUS_FALL = 8
+
+
+class _Backward:
+    """A backward pass whose result has yet to be read."""
+
+    def __init__(self, symptom: Symptom, losses: list[Any], step: int | None) -> None:
+        self.symptom, self.step = symptom, step
+        self.losses = [loss.detach().max() for loss in map(local_part, losses) if is_ordinary(loss)]
+        self.gradients: GradientCheck
+
+
+class Checks:
+    def __init__(self) -> None:
+        self.optimizers: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self.scalers: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self.has_seen_backward = False
+        self._unread: _Backward | None = None
+        self._step_line: Line | None = None
+        self._counts_at_step: dict[int, int] = {}  # by optimizer: the count of steps when it last stepped
+        self._findings = 0
+        self._is_bad = False  # the latest finding still holds, so what is bad now only follows from it
+        self._bad_callee: int | None = None  # if it was in the outputs of a module or function
+        self._has_had_good_step = False
+        self._overflows: tuple[int | None, float] | None = None  # the step and the scale at which a run of them began
+        self._next_scale_to_try = 1.0
+        self._is_announced = False
+        self._started = monotonic()
+        self._replayed_s = 0.0
+
+    def before_optimizer(self, optimizer: Any) -> None:
+        self.read_backward()
+        self._step_line = calling_line()
+        self._counts_at_step[id(optimizer)] = Steps.count
+
+    def after_backward(self, tape: Tape, losses: list[Any], inside: Call | None) -> None:
+        """`inside` is the outermost call, if the backward pass was made from within one."""
+        self.has_seen_backward = True
+        calls = [*tape.calls, inside] if inside else list(tape.calls)
+        symptom = Symptom(calls, [result for loss in losses if (result := tape.result_for(loss))], is_loss=True)
+        symptom.backward_modes, symptom.tape_has_gap = Modes(), tape.has_gap
+        backward = _Backward(symptom, losses, self._step())
+        groups = (group for optimizer in self.optimizers.values() for group in optimizer.param_groups)
+        backward.gradients = GradientCheck([weight for group in groups for weight in group["params"]])
+        if backward.gradients.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
+            modules = {id(call.function): call.function for call in calls if hasattr(call.function, "parameters")}
+            backward.gradients = GradientCheck([weight for each in modules.values() for weight in each.parameters()])
+        self._unread = backward
+        # Waiting for the GPU costs least just before the optimizer, if that is sure to say when it starts.
+        can_wait = Steps.count > 0 and not inside and not is_stepping() and not all(loss.is_cpu for loss in losses)
+        if not can_wait:
+            self.read_backward()
+
+    def read_backward(self) -> None:
+        backward, self._unread = self._unread, None
+        if backward is None:
+            return
+        self._announce()
+        symptom = backward.symptom
+        symptom.has_nan = any(value != value for value in (loss.item() for loss in backward.losses))
+        if symptom.has_nan:
+            self._report(symptom, backward.step)
+        elif backward.gradients.passed():
+            self._has_had_good_step, self._overflows = True, None
+            self._recovered()
+        elif not self._is_bad:
+            symptom.bad_parameters = backward.gradients.bad_parameters()
+            self._look_at_gradients(symptom, backward.step)
+
+    def _look_at_gradients(self, symptom: Symptom, step: int | None) -> None:
+        """A loss scaler overflows on purpose. Where a lower scale does not help, a replay without any decides."""
+        scales = [
+            scaler.get_scale() for scaler in self.scalers.values() if scaler._enabled and scaler._scale is not None
+        ]
+        if not scales:
+            self._report(symptom, step)
+            return
+        symptom.loss_scale = scale = max(scales)
+        if self._overflows is None:
+            self._overflows = step, scale
+            self._next_scale_to_try = max(1.0, scale / _SUSPICIOUS_FALL) if self._has_had_good_step else 1.0
+        if 0 < scale <= self._next_scale_to_try:
+            self._next_scale_to_try = 1.0 if scale > 1 else 0.0
+            self._report(symptom, self._overflows[0], only_if_found=scale > 1)
+
+    def look_at_outputs(self, call: Call) -> None:
+        """Waits for the call to finish."""
+        self._announce()
+        if call.returned_nan():
+            step = self._step() if call.modes.grad else Steps.count or None  # an evaluation follows a step
+            self._report(Symptom([call], call.results, is_loss=False), step, callee=id(call.function))
+        elif self._bad_callee == id(call.function):
+            self._recovered()
+
+    def look_at_loss(self, tape: Tape, loss: Any, result: Result) -> None:
+        """The job is reading it, and if it is NaN may never call backward."""
+        if not self._is_bad and loss.item() != loss.item():
+            self._report(Symptom(list(tape.calls), [result], is_loss=True), self._step())
+
+    def at_exit(self, tape: Tape, failed_call: Call | None) -> None:
+        error = getattr(sys, "last_value", None)
+        if error is not None and torch.cuda.is_initialized() and not _is_gpu_idle():
+            return  # it may be stuck, or lost
+        self.read_backward()
+        symptom = Symptom(list(tape.calls), [], is_loss=False)
+        if failed_call and "nan" in str(error).lower():  # as when a distribution refuses its parameters
+            symptom.calls.append(failed_call)
+            self._report(symptom, self._step())
+        elif error is not None and any(call.leads_to_loss and call.returned_nan() for call in tape.calls):
+            self._report(symptom, self._step())
+        elif self._step_line and not self._is_bad:  # no loss follows the last step
+            symptom.calls.clear()
+            if found := Search(symptom, list(self.optimizers.values()), self._step_line).spoilt_weights():
+                self._emit(found, None)
+
+    def _step(self) -> int | None:
+        """The one that is under way."""
+        optimizers = list(self.optimizers.values())
+        if not optimizers or (Steps.count == 0 and all(optimizer.state for optimizer in optimizers)):
+            return None  # the second has stepped unseen, or was loaded from a checkpoint
+        # The count rises with the first of several optimizers. The others are then still in the step before.
+        is_between_optimizers = list(self._counts_at_step.values()).count(Steps.count - 1) > 1
+        return Steps.count if is_between_optimizers else Steps.count + 1
+
+    def _report(
+        self, symptom: Symptom, step: int | None, *, callee: int | None = None, only_if_found: bool = False
+    ) -> None:
+        if self._is_bad:
+            return
+        began = monotonic()
+        symptom.calls = [
+            call for call in symptom.calls if call.leads_to_loss or not call.results or call.returned_nan()
+        ]
+        search = Search(symptom, list(self.optimizers.values()), self._step_line)
+        found = search.spoilt_weights()
+        if found is None:
+            found = search.without_replay()
+            if symptom.calls and self._replayed_s <= _REPLAY_S + _REPLAY_SHARE * (began - self._started):
+                if not only_if_found:
+                    self._emit({**found, "replay": "under way"}, step)  # the job may be killed meanwhile
+                replayed = search.by_replay()
+                found = replayed if "phase" in replayed else {**found, **replayed}
+            elif symptom.calls:
+                found |= {"replay": "stopped", "why": "earlier replays have used up their share of the job's time"}
+        self._replayed_s += monotonic() - began
+        if not only_if_found or found.get("only_compiled") or found.get("replay") in ("found", "other seed"):
+            self._emit(found, step)
+            self._bad_callee = callee
+
+    def _emit(self, found: dict[str, Any], step: int | None) -> None:
+        """A record replaces an earlier one of the same number."""
+        self._findings += not self._is_bad
+        self._is_bad = True
+        step = Steps.count if found["phase"] == "optimizer" else step
+        emit_beside_log("nan", number=self._findings, step=step, test=ThisProcess.test, **found)
+
+    def _recovered(self) -> None:
+        if self._is_bad:
+            self._is_bad, self._bad_callee = False, None
+            emit_beside_log("nan over", number=self._findings)
+
+    def _announce(self) -> None:
+        if not self._is_announced:
+            self._is_announced = True
+            emit("nan search", has_checked=True)
+
+
+def _is_gpu_idle() -> bool:
+    try:
+        return torch.cuda.current_stream().query()
+    except RuntimeError:
+        reraise_if_the_jobs()
+        return False

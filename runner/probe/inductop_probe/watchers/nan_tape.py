@@ -1,0 +1,175 @@
+"""Records what led up to a loss, so that it can be run again: each outermost call, and the ops between and after them.
+
+A tape copies only the tensors that came from outside it. It holds none that the job computed on the way.
+"""
+
+from __future__ import annotations
+
+import sys
+from _weakref import ref
+
+from .. import FILE_PREFIX
+from .nan_tensors import is_ordinary, replace, tensors_in, torch
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import CodeType
+    from typing import Any
+
+    Line = tuple[CodeType, int]
+
+_MOST_CALLS = 1000
+_MOST_BYTES = 512 << 20  # of inputs kept alive
+_MOST_COPIED_BYTES = 256 << 20
+_MOST_COPIES_A_CALL = 16  # more than this is a cache of keys and values, and is kept without a copy
+_MOST_OUTPUTS_CHECKED = 8
+_CALLS_KEPT_BEFORE = 4  # of those before the first with a gradient, such as a frozen encoder's
+_AUTOCAST_DEVICES = ("cpu", "cuda")
+_NOT_THE_JOBS = (FILE_PREFIX, torch.__path__[0] + "/")
+
+
+class Result:
+    """Stands for a tensor that a call on the tape returned."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.original = ref(tensor)
+        self.requires_grad = tensor.requires_grad
+        self.is_scalar = tensor.ndim == 0
+
+
+class Input:
+    """Stands for a tensor from outside the tape."""
+
+    def __init__(self, tensor: Any, *, copy: bool) -> None:
+        self.tensor = tensor.detach().clone() if copy else tensor.detach()
+        self.requires_grad = tensor.requires_grad  # then code that is not on the tape computed it
+
+
+class Call:
+    def __init__(self, function: Any, arguments: Any, *, is_op: bool) -> None:
+        self.function = function
+        self.arguments = arguments  # positional and keyword, with a Result or an Input for each tensor
+        self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
+        self.line = calling_line()
+        self.modes = Modes()
+        self.random = RandomState(torch_only=is_op)
+        self.ran_compiled_code = False
+        self.ran_backward = False
+        self.leads_to_loss = False
+        self.results: list[Result] = []
+        self.maxima: list[Any] = []  # of its outputs, still on their device: reading one waits for it
+
+    def returned_nan(self) -> bool:
+        return any(value != value for value in (maximum.item() for maximum in self.maxima))
+
+
+class Modes:
+    """Grad mode, inference mode and autocast, as they are now."""
+
+    def __init__(self) -> None:
+        self.grad = torch.is_grad_enabled()
+        self.inference = torch.is_inference_mode_enabled()
+        self._autocast = [(torch.is_autocast_enabled(on), torch.get_autocast_dtype(on)) for on in _AUTOCAST_DEVICES]
+
+    def apply(self) -> None:
+        """All but inference mode, which only a context manager can set."""
+        torch._C._set_grad_enabled(self.grad)
+        for index, (enabled, dtype) in enumerate(self._autocast):
+            torch.set_autocast_enabled(_AUTOCAST_DEVICES[index], enabled)
+            torch.set_autocast_dtype(_AUTOCAST_DEVICES[index], dtype)
+        torch.clear_autocast_cache()  # its casts of the weights belong to another graph
+
+
+class RandomState:
+    def __init__(self, *, torch_only: bool = False) -> None:
+        self._torch = [(generator, generator.get_state()) for generator in default_generators()]
+        python, numpy = (None, None) if torch_only else (sys.modules.get("random"), sys.modules.get("numpy.random"))
+        self._python = python and python.getstate()
+        self._numpy = numpy and numpy.get_state(legacy=False)
+
+    def apply(self, *, with_torch: bool = True) -> None:
+        if with_torch:
+            for generator, state in self._torch:
+                generator.set_state(state)
+        if self._python:
+            sys.modules["random"].setstate(self._python)
+        if self._numpy:
+            sys.modules["numpy.random"].set_state(self._numpy)
+
+
+def default_generators() -> list[Any]:
+    if torch.cuda.is_initialized():
+        return [torch.default_generator, torch.cuda.default_generators[torch._C._cuda_getDevice()]]
+    return [torch.default_generator]
+
+
+def is_the_jobs(code: CodeType) -> bool:
+    """Any code but torch's and the probe's."""
+    return not code.co_filename.startswith(_NOT_THE_JOBS)
+
+
+def calling_line() -> Line | None:
+    frame = sys._getframe()  # pyright: ignore[reportPrivateUsage]
+    while frame and not is_the_jobs(frame.f_code):
+        frame = frame.f_back
+    return frame and (frame.f_code, frame.f_lineno)
+
+
+class Tape:
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self.is_open = False  # a call has returned something with a gradient, so a loss may follow
+        self.has_gap = False  # code that is not on the tape computed a tensor with a gradient
+        self._results: dict[int, Result] = {}  # by the id of the tensor
+        self._bytes = 0
+        self._copies_left = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.calls) >= _MOST_CALLS or self._bytes > _MOST_BYTES
+
+    def begin(self, function: Any, arguments: Any, keywords: Any, *, is_op: bool = False) -> Call:
+        """Before the call, which may change its arguments."""
+        self._copies_left = _MOST_COPIES_A_CALL
+        return Call(function, replace((arguments, keywords), torch.Tensor, self._stand_in), is_op=is_op)
+
+    def add(self, call: Call, returned: Any, *, may_open: bool = False) -> None:
+        tensors = tensors_in(returned)
+        if not tensors or call.ran_backward:
+            return
+        has_gradient = call.modes.grad and any(tensor.requires_grad for tensor in tensors)
+        self.is_open = self.is_open or (has_gradient and may_open)
+        call.leads_to_loss = self.is_open or has_gradient
+        call.results = [Result(tensor) for tensor in tensors]
+        if not call.is_op:
+            checked = (each for each in tensors[:_MOST_OUTPUTS_CHECKED] if is_ordinary(each) and _has_max(each))
+            call.maxima = [tensor.detach().max() for tensor in checked]
+        self.calls.append(call)
+        if self.is_open:
+            self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
+        else:
+            del self.calls[:-_CALLS_KEPT_BEFORE]
+            self._bytes = 0
+
+    def result_for(self, tensor: Any) -> Result | None:
+        """None also for what a custom autograd function returns, which gains its gradient after its last op."""
+        result = self._results.get(id(tensor))
+        if result and result.original() is tensor and result.requires_grad == tensor.requires_grad:
+            return result
+        return None
+
+    def _stand_in(self, tensor: Any) -> Any:
+        if result := self.result_for(tensor):
+            return result
+        if isinstance(tensor, torch.nn.Parameter) or (tensor.requires_grad and tensor.is_leaf):
+            return tensor
+        self.has_gap = self.has_gap or tensor.requires_grad
+        if not is_ordinary(tensor):
+            return Input(tensor, copy=False)
+        self._bytes += tensor.nbytes
+        self._copies_left -= 1
+        return Input(tensor, copy=self._copies_left >= 0 and self._bytes <= _MOST_COPIED_BYTES)
+
+
+def _has_max(tensor: Any) -> bool:
+    return tensor.is_floating_point() and tensor.element_size() > 1
