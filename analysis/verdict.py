@@ -8,6 +8,7 @@ from ..model.job import Ending, Job
 from ..model.run import Run
 from ..model.suites import Suite
 from .launches import of_last_crashed_launch
+from .nans import has_fatal_nan
 from .retries import failing_suites
 from .steps.divergence import divergence
 from .steps.ending import stops_short
@@ -59,7 +60,8 @@ def judge(run: Run) -> Verdict:
         fatal = [incident for incident in fatal if not _comes_of_stopping(incident, stop)]
     failing = failing_suites(run)
     diverged = divergence(run)
-    if fatal or failing or (diverged and diverged.fatal) or (ending and ending.code != 0 and not stopped):
+    has_nan = (diverged and diverged.fatal) or has_fatal_nan(run)
+    if fatal or failing or has_nan or (ending and ending.code != 0 and not stopped):
         test_failure = next((f.incident for suite in failing for f in suite.failures if f.incident), None)
         return _blame(run, fatal, test_failure, tests_failed=bool(failing))
     unresolved = ending is None and any(incident.fate == "unknown" for incident in run.incidents)

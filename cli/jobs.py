@@ -28,14 +28,17 @@ _DAY_S = 86_400
 _SHORT_JOB_S = 0.5  # the log of one is read in less time than the markers take to compile
 
 
-def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool) -> int:
+def run_job(command: list[str], *, cold: bool, plain: bool, probe: bool, find_nan: bool = False) -> int:
     """Without a screen, this process ends as the job did, and does not return."""
     from ..runner.jobs.detached import DetachedLaunch
+    from ..runner.jobs.environment import FIND_NAN_VARIABLE
     from ..runner.jobs.foreground import ForegroundLaunch
     from ..runner.jobs.launch import run_unmonitored
     from ..runner.jobs.program import Program, StartError
 
     program = Program(command)
+    if find_nan:
+        program.environment[FIND_NAN_VARIABLE] = "1"
     # Input that is piped in is meant for the job, and a command that is not there needs only a message.
     on_screen = not plain and has_screen() and has_keyboard() and shutil.which(command[0]) is not None
     try:

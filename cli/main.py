@@ -138,12 +138,14 @@ def _shortlist(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
 
 def _run(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.description = "Launch a job, record it and watch it. Closing the screen does not stop the job."
-    parser.usage = "inductop run [--cold] [--plain] [--no-probe] -- CMD..."
+    parser.usage = "inductop run [--cold] [--plain] [--find-nan | --no-probe] -- CMD..."
     parser.add_argument(
         "--cold", action="store_true", help="use fresh compile caches, so that everything is tuned again"
     )
     parser.add_argument("--plain", action="store_true", help="no screen: pass the output through, then report")
-    parser.add_argument("--no-probe", action="store_true", help="load nothing into the job's Python")
+    probe = parser.add_mutually_exclusive_group()
+    probe.add_argument("--find-nan", action="store_true", help="also find the step, op and line where a NaN begins")
+    probe.add_argument("--no-probe", action="store_true", help="load nothing into the job's Python")
     parser.add_argument(
         "command", nargs=argparse.REMAINDER, metavar="CMD", help="python train.py, pytest, torchrun ..."
     )
@@ -155,7 +157,9 @@ def _run(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
         parser.error("name a command, as in: inductop run -- python train.py")
     from .jobs import run_job
 
-    return run_job(command, cold=options.cold, plain=options.plain, probe=not options.no_probe)
+    return run_job(
+        command, cold=options.cold, plain=options.plain, probe=not options.no_probe, find_nan=options.find_nan
+    )
 
 
 def _inspect(parser: argparse.ArgumentParser, arguments: list[str]) -> int:

@@ -11,6 +11,7 @@ from .incidents import Incident
 from .job import Job
 from .kernels import Setup
 from .memory import MemoryReading, Oom
+from .nans import NanSearch
 from .place import Place, Source
 from .requests import ProcessId, Requests
 from .resources import ResourceError
@@ -51,6 +52,7 @@ class Run:
     ranks: dict[int, RankOutput] = field(default_factory=dict[int, RankOutput])
     ranks_by_source: dict[int, set[int]] = field(default_factory=dict[int, set[int]])  # those that each log shows
     steps: dict[int, StepLog] = field(default_factory=dict[int, StepLog])  # by source
+    nan_search: NanSearch | None = None  # with `run --find-nan`
     counted_steps: dict[ProcessId, CountedSteps] = field(default_factory=dict[ProcessId, CountedSteps])
     setups: dict[ProcessId, Setup] = field(default_factory=dict[ProcessId, Setup])
     keeps_every_step: bool = False  # for an export: step lines are not thinned

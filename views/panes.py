@@ -15,6 +15,7 @@ from .as_data.fixes import fixes_data
 from .as_data.holders import holders_data
 from .as_data.kernels import kernels_data
 from .as_data.memory import memory_data
+from .as_data.nans import nan_data
 from .as_data.ranks import ranks_data
 from .as_data.stacks import stacks_data
 from .as_data.steps import steps_data
@@ -29,6 +30,7 @@ from .holders import holders_pane
 from .insights import insights_sheet, payoff_line
 from .kernels import kernels_pane
 from .memory import memory_pane
+from .nans import nan_pane
 from .ranks import ranks_pane
 from .resources import resources_pane
 from .sheet.cells import View, ViewOptions
@@ -70,6 +72,7 @@ class Question:
 
 # In their order on the dashboard and in reports.
 PANES = (
+    Pane("n", "nan", "NaN", nan_pane, nan_data, report_rows=8, least_width=95, optional=True),
     Pane("9", "fixes", "Fixes", fixes_pane, fixes_data, report_rows=5, least_width=95, optional=True),
     Pane(
         "1",

@@ -11,6 +11,7 @@ from .benchmarks import BenchmarksReader
 from .compiles import CompilesReader
 from .holders import HoldersReader
 from .kernels import KernelsReader
+from .nans import NansReader
 from .reader import Handler, Reader, Recording
 from .requests import RequestsReader
 from .scripts import ScriptsReader
@@ -30,6 +31,7 @@ READERS: list[type[Reader]] = [
     CompilesReader,
     HoldersReader,
     KernelsReader,
+    NansReader,
     RequestsReader,
     ScriptsReader,
     SearchesReader,

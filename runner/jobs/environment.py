@@ -8,6 +8,7 @@ from pathlib import Path
 
 # Names the saved run to the probe, and marks the job's processes wherever they go.
 RUN_VARIABLE = "INDUCTOP_RUN"
+FIND_NAN_VARIABLE = "INDUCTOP_FIND_NAN"
 
 _PROBE = str(Path(__file__).parent.with_name("probe"))
 # After an unset PYTHONPATH, `$PYTHONPATH:lib` includes the current folder. This spelling tells the probe to keep that.

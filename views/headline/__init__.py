@@ -6,6 +6,7 @@ from ...analysis.verdict import judge
 from ...model.run import Run
 from ..sheet.cells import ViewOptions
 from .asides import best_fix, further_facts, hardware_and_versions, reading_warnings, warn_of_gpus
+from .nans import tell_of_nans
 from .outcome import crashed, failed, not_failed
 from .running import add_prompt, still_running
 from .steps import tell_of_steps
@@ -43,6 +44,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     if not job and options.live and quiet is not None and quiet >= QUIET_S and (options.grew or unfinished):
         head.facts.append(f"no output for {duration(quiet)}")
     tell_of_steps(head, run, options, verdict, running=running)
+    tell_of_nans(head, run, options, verdict, running=running)
     if verdict.status != "failed":  # the cause matters more, and the Fixes pane still lists them
         head.best_fix = best_fix(run, options)
     head.facts += further_facts(run, options, head, running=running)

@@ -74,7 +74,7 @@ def _diverged(run: Run, found: Divergence) -> Alarm:
     if streak.last_good:
         last_good = _when(training, streak.last_good).replace(f"{training.noun} ", "", 1)
         text += f"; the last good {training.noun} was {last_good}"
-    advice = "; ".join(filter(None, (_resume_advice(found), _rerun_advice(run))))
+    advice = "; ".join(filter(None, (_resume_advice(found), None if run.nan_search else _rerun_advice(run))))
     return Alarm("not finite", text, found.place, advice, found.fatal)
 
 

@@ -1,5 +1,7 @@
 """What the probe watches and answers. Each file in watchers/ is loaded only when it is first needed."""
 
+import os
+
 # Once the job has imported a module: the functions that are called with it, each under the name by which a failure
 # is reported.
 WATCHERS: dict[str, dict[str, str]] = {
@@ -33,6 +35,10 @@ WATCHERS: dict[str, dict[str, str]] = {
     "_pytest.runner": {"pytest's tests": "tests.watch_pytest"},
     "unittest.result": {"unittest's tests": "tests.watch_unittest"},
 }
+
+if os.environ.get("INDUCTOP_FIND_NAN"):
+    WATCHERS["torch"]["finding NaNs"] = "nan.watch"
+    WATCHERS["torch._dynamo.eval_frame"]["finding NaNs in compiled functions"] = "nan.watch_compiled_functions"
 
 # By the subject of a request: the function that is called with it, on a thread of its own.
 ANSWERS: dict[str, str] = {

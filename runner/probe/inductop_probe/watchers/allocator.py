@@ -12,6 +12,7 @@ from ..hooks import observe, report_gap, safely
 from ..records import emit
 from ..system import RLock, get_ident, getpid, monotonic
 from ..threads import pause, start
+from .holders import ReplayOoms
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -101,7 +102,8 @@ class _Sampler:
         if not (reserved["peak"] or stats["num_ooms"] or device in self._ooms):
             return
         first = {} if device in self._ooms else {"gpu": self._uuids[device]}
-        if stats["num_ooms"] > self._ooms.get(device, 0):
+        ooms = stats["num_ooms"] - ReplayOoms.by_device.get(device, 0)
+        if ooms > self._ooms.get(device, 0) and not ReplayOoms.is_replaying:
             emit("oom", device=device)
-        self._ooms[device] = stats["num_ooms"]
+        self._ooms[device] = ooms
         emit("memory", device=device, bytes=(allocated["current"], reserved["current"], allocated["peak"]), **first)

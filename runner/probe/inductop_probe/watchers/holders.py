@@ -29,6 +29,13 @@ class _Ooms:
     last_seen_by: int | None = None  # the pid that looked at the latest one, if any did
 
 
+class ReplayOoms:
+    """Those of a replay by `--find-nan`, which are not the job's."""
+
+    is_replaying = False
+    by_device: dict[int, int] = {}  # noqa: RUF012
+
+
 class SavedTensors:
     """What autograd's graphs have saved. Older releases show it only by unpacking it, which runs any hooks."""
 
@@ -56,7 +63,10 @@ class Collector:
 
 def watch(subject: str, torch: Any) -> None:
     def out_of_memory(device: int, requested: int, *_: int) -> None:
-        safely(subject, _look_at_oom, device, requested)
+        if ReplayOoms.is_replaying:
+            ReplayOoms.by_device[device] = ReplayOoms.by_device.get(device, 0) + 1
+        else:
+            safely(subject, _look_at_oom, device, requested)
 
     def cuda_started() -> None:
         if torch.cuda.get_allocator_backend() == "native":

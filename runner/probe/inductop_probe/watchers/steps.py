@@ -58,6 +58,11 @@ def at_step_end(subject: str, listener: Listener) -> None:
     _at_step_end[listener] = subject
 
 
+def is_stepping() -> bool:
+    """Whether this thread is inside an optimizer's step, as a closure is."""
+    return get_ident() in _Counter.inside
+
+
 def stop_calling(listener: Listener) -> None:
     _before_optimizer.pop(listener, None)
     _at_step_end.pop(listener, None)
