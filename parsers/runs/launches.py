@@ -81,16 +81,15 @@ class Launches:
                 self._clock = clock
 
     def _begin(self, number: int, above: list[bytes], *, is_first: bool) -> None:
-        """At an opening line. A `date` just above it is the launch's too, with any nvidia-smi between them."""
+        """At an opening line. If the log opened with `date` above that, and perhaps nvidia-smi, so does the launch."""
         self.opening.is_learning = False
         texts = [decode(line) for line in above]
-        first = len(texts)
+        first, clocks_left = len(texts), self.opening.clocks_above
         for index in reversed(range(len(texts))[-_START_LINES + 1 :]):
-            if not says_nothing(texts[index]):
+            if not (clocks_left and says_nothing(texts[index])):
                 break
             if clock_in(texts[index]) is not None:
-                first = index
-                break
+                first, clocks_left = index, clocks_left - 1
         since_last_launch = texts[max(0, len(texts) - number + self.latest.first_line) : first]
         self.latest = Launch(number - len(texts) + first, texts[:first])
         self.latest.is_new_run = is_first and any(map(_JOB_OVER.search, since_last_launch))

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from ..steps.lines import read_line
-from .clocks import CLOCK
+from .clocks import CLOCK, clock_in
 
 _MOST_LINES = 2  # each costs a search of the whole log
 _SHORTEST_LITERAL = 8
@@ -18,7 +18,8 @@ _ERROR = re.compile(r"Traceback \(|(?:Error|Exception|Interrupt)(?::|$)|ERROR|\b
 _ERROR_AT_START = re.compile(r"(?:ModuleNotFound|Import|Syntax|Indentation|Name)Error: ")
 _TUNING_OR_TEST = re.compile(r"AUTOTUNE |[Aa]utotun(?:e|ing) |test\w* \(|::test")
 _TABLE_ROW = re.compile(r"\s*[|+]")
-_NUMBERS = re.compile(r"\d+(?:[,.]\d+)*")
+# What may change between two launches: paths, quoted text, settings' values and numbers.
+_VARYING = re.compile(r"(?<![^\s=(])[\w.~-]*/\S*|'[^']*'|(?<==)[\w.+-]+|\d+(?:[,.]\d+)*")
 _WORD = re.compile(r"[^\W\d_]{2}")
 
 
@@ -26,6 +27,7 @@ class Opening:
     def __init__(self) -> None:
         self.is_learning = True
         self.literals: list[bytes] = []  # the longest fixed text of each line
+        self.clocks_above = 0  # lines above the first, which have a clock and no words to search for
         self._shapes: list[str] = []
         self._in_error = False
 
@@ -33,8 +35,11 @@ class Opening:
         """From the log's first lines. Those of an error, or of a job at work, are printed again with no launch."""
         if _ERROR.search(text) or _FRAME.search(text):
             self._in_error = not _ERROR_AT_START.search(text)
-        elif self._in_error or "%|" in text or says_nothing(text):
+        elif self._in_error or "%|" in text:
             return
+        elif says_nothing(text):
+            if not self.literals and clock_in(text) is not None:
+                self.clocks_above += 1
         elif _TUNING_OR_TEST.search(text) or is_step(text):
             self.is_learning = False
         elif (shape := _shape(text)) not in self._shapes:
@@ -45,7 +50,7 @@ class Opening:
                 self.is_learning = len(self._shapes) < _MOST_LINES
 
     def index_of(self, text: str) -> int | None:
-        """Which of the opening lines this one repeats, but for its numbers and its clock."""
+        """Which of the opening lines this one repeats, but for its clock and its settings."""
         shape = _shape(text)
         return self._shapes.index(shape) if shape in self._shapes else None
 
@@ -58,7 +63,7 @@ def is_step(text: str) -> bool:
 
 
 def says_nothing(text: str) -> bool:
-    """A blank line, a rule, a table's row, or a date alone."""
+    """A blank line, a rule, a table's row, or only a clock and a path."""
     return bool(_TABLE_ROW.match(text)) or not _WORD.search(_shape(text))
 
 
@@ -74,4 +79,4 @@ def without_stacks(texts: list[str]) -> list[str]:
 def _shape(text: str) -> str:
     text = CLOCK.sub("0", text[:_LONGEST_LINE])
     job = JOB_ID.search(text)
-    return _NUMBERS.sub("0", text[: job.end()] if job else text)  # a node's name may follow a job's id
+    return _VARYING.sub("0", text[: job.end()] if job else text)  # a node's name may follow a job's id

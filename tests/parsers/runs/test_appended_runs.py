@@ -18,6 +18,7 @@ NO_MODULE = traceback("ImportError: no kelp").replace("line 7", "line 1")
 STEPS = step_lines(0, 8)
 BANNER = "kelp trainer, seed 7\n"
 SMI = "+------------------+\n| NVIDIA-SMI 570.1 |\n+------------------+\n"
+RULE = "W0504 {0}:00:00.1 7 torch/run.py:7]\nW0504 {0}:00:00.1 7 torch/run.py:7] *****\n"
 CANCELLED = "slurmstepd: error: *** JOB 4410 ON n1 CANCELLED AT 2026-05-04T09:00:30 {}***\n"
 HEALTHY = "no-failure-seen", None
 
@@ -35,6 +36,8 @@ FIRST = banner("09:00:00")
 # The log; its status and cause; how many runs came earlier, and how many of those failed.
 CASES = {
     "the same launch an hour later": (FIRST + CRASH + banner("10:00:00") + STEPS, HEALTHY, (1, 1)),
+    "with other settings": (
+        f"{FIRST[:-1]}, model=vit, from /data/a\n{CRASH}{banner('10:00:00')[:-1]}, model=swin, from ./b\n", HEALTHY, (1, 1)),
     "in the next year": (banner("23:00:00", "12-31") + CRASH + banner("08:00:00", "01-02") + STEPS, HEALTHY, (1, 1)),
     "a loop, seconds later": (FIRST + CRASH + banner("09:00:09") + STEPS, ("failed", "KeyError"), (0, 0)),
     "a loop with no clock": (BANNER + CRASH + BANNER + STEPS, ("failed", "KeyError"), (0, 0)),
@@ -59,6 +62,8 @@ CASES = {
     "date and nvidia-smi come first": (
         f"Mon May  4 09:00:00 2026\n{SMI}{BANNER}{CRASH}Mon May  4 01:30:00 PM UTC 2026\n{SMI}{BANNER}{STEPS}",
         HEALTHY, (1, 1)),
+    "torchrun's rule comes first": (
+        f"{RULE.format('09')}{FIRST}{CRASH}{RULE.format('11')}{banner('11:00:00')}", HEALTHY, (1, 1)),
     "nvidia-smi again at the end": (
         f"Mon May  4 09:00:00 2026\n{SMI}{BANNER}{CRASH}Sat May  9 09:00:00 2026\n{SMI}", ("failed", "KeyError"), (0, 0)),
     "another job id": (f"SLURM_JOB_ID=4410\n{CRASH}SLURM_JOB_ID=4477\n{STEPS}", HEALTHY, (1, 1)),
