@@ -125,6 +125,7 @@ TRAININGS = {
     "csv": ("step,loss,lr\n" + loop("{n},{loss},0.001") + "1,2,3.0,4.0\n", None),
     "table as a bar's label": ("  Epoch   GPU_mem   loss   Size\n" + bars(500, "  3/100   3.61G   {loss}   640"), 500),
     "one state of a bar": (bar(60, 500, "Epoch 1/3", "loss=2.5") + "Saving\n", 500),
+    "last state of a bar": (loop("{{'loss': {loss}, 'epoch': 0.{n}}}") + bar(60, 500)[1:] + "\n", 500),
     "one line": ("step 60/500 loss 2.5\n", 500),
     "no counter": (loop("loss: {loss}, grad_norm: 1.0", range(1, 61)), None),
     "counter of other work": (loop("sampling round {n} ready\npolicy_loss: {loss}"), None),

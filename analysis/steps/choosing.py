@@ -52,7 +52,7 @@ def _may_be_training(tracks: Tracks, track: Track) -> bool:
     if track.key.counter == UNCOUNTED:
         return len(track.points) >= _LEAST_UNCOUNTED or (len(track.points) >= _LEAST_POINTS and track.surely_trains)
     if len(track.points) == 1:
-        return _may_be_only_step(track)
+        return _may_be_only_step(tracks, track)
     if _has_loss(tracks, track):
         return len(track.points) > 2 or track.key.counter != "at step"
     form = track.latest.form
@@ -74,14 +74,14 @@ def _may_be_training(tracks: Tracks, track: Track) -> bool:
     return bool(kinds) and (track.key.counter == "step" or (track.key.counter == "iter" and "learning" in kinds))
 
 
-def _may_be_only_step(track: Track) -> bool:
+def _may_be_only_step(tracks: Tracks, track: Track) -> bool:
     """A tracker keeps only a bar's last state, and a job may end in its first step."""
     form = track.latest.form
     if form.phase == "other" or track.key.counter == "at step":
         return False
     if track.is_bar:
         is_labelled = form.phase == "training" or track.epoch is not None or track.follows_training_heading
-        return track.has_loss or is_labelled or sum(track.separate_losses.values()) > 1
+        return is_labelled or _has_loss(tracks, track)
     return track.has_loss and (track.key.counter in ("step", "iter") or track.key.total is not None)
 
 

@@ -78,8 +78,8 @@ def divergence(run: Run) -> Divergence | None:
 
 
 def _has_lasted(training: Training, streak: Streak) -> bool:
-    first_epoch = streak.first.epoch
-    last_epoch = training.step if training.track.counts_epochs else training.track.epoch
+    first, last = training.point_at(streak.first.offset), training.points[-1]
+    first_epoch, last_epoch = (first.step, last.step) if training.track.counts_epochs else (first.epoch, last.epoch)
     epochs = 0 if first_epoch is None or last_epoch is None else last_epoch - first_epoch + 1
     return streak.readings >= READINGS or min(streak.readings, epochs) >= _EPOCHS
 

@@ -1,43 +1,62 @@
-"""One training that is split over two logs: Slurm puts a bar in `.err`, and the losses printed beside it in `.out`."""
+"""A training whose losses do not stand beside its bar.
+
+Slurm puts the bar in `.err` and the losses in `.out`, and a tracker such as wandb keeps only the bar's last state.
+"""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from ...model.place import Source
-from ...model.steps import StepLog
-from .tracks import Track, Tracks
+from ...model.steps import Sample
+from .tracks import UNCOUNTED, Track, Tracks
 from .training import Appended, Training
 
 _STREAM = re.compile(r"(?:std)?(?:err(?:or)?|out(?:put)?)|(?<=\.)(?:[eo](?=\d*$)|log$|txt$)", re.IGNORECASE)
-
-
-class Log(NamedTuple):
-    number: int
-    steps: StepLog
-    tracks: Tracks
 
 
 def are_streams_of_one_job(first: Source, second: Source) -> bool:
     return first.rank == second.rank and _STREAM.sub("", first.name) == _STREAM.sub("", second.name)
 
 
-def bar_without_loss(tracks: Tracks) -> Track | None:
-    """The one that ran longest, of those that do not say that they count something else."""
-    bars = [track for track in tracks.tracks.values() if track.is_bar and track.latest.form.phase != "other"]
-    if any(track.has_loss or track.separate_losses for track in bars):
+def with_bar_of_other_stream(losses: Training, source: int, tracks: Tracks) -> Training | None:
+    bar = _longest_bar(tracks)
+    if bar is None or bar.has_loss or bar.separate_losses or losses.loss is None or losses.total:
         return None
+    return _spread_along(bar, source, tracks.copied(), losses, _samples(losses.tracks))
+
+
+def with_last_state_of_bar(losses: Training) -> Training | None:
+    """For losses that have no step, but at most a share of an epoch."""
+    bar = _longest_bar(losses.tracks)
+    has_no_step = losses.noun == UNCOUNTED or (
+        losses.noun == "epoch" and any(each.step % 1 for each in losses.points[:2])
+    )
+    if bar is None or len(bar.points) > 1 or bar.has_loss or losses.loss is None or not has_no_step:
+        return None
+    if bar.points[0].step < losses.count(losses.loss):
+        return None  # it counts something else
+    tracks = Tracks()
+    tracks.add(bar.latest)
+    others = (sample for sample in _samples(losses.tracks) if not sample.form.counter.endswith("bar"))
+    return _spread_along(bar, losses.source, tracks, losses, others)
+
+
+def _longest_bar(tracks: Tracks) -> Track | None:
+    """Of those that do not say that they count something else."""
+    bars = [track for track in tracks.tracks.values() if track.is_bar and track.latest.form.phase != "other"]
     return max(bars, key=lambda track: (not track.counts_epochs, track.latest.clock or 0), default=None)
 
 
-def joined_training(bars: Log, bar: Track, losses: Log) -> Training:
-    """The losses are taken as if they had been buffered and printed after the bar, which spreads them along it."""
-    appended = Appended(losses.number, _end_of(bars.steps) + 1, bar.latest.line)
-    tracks = bars.tracks.copied()
-    for sample in (*losses.steps.settled, *losses.steps.newest):
-        moved = sample._replace(offset=sample.offset + appended.offset, line=sample.line + appended.lines)
-        tracks.add(moved, beside=bar.key)
-    return Training(bars.number, tracks, tracks.tracks[bar.key], appended)
+def _samples(tracks: Tracks) -> list[Sample]:
+    return sorted(
+        (sample for group in tracks.groups.values() for sample in group.samples), key=lambda each: each.offset
+    )
 
 
-def _end_of(log: StepLog) -> int:
-    return (log.newest or log.settled)[-1].offset
+def _spread_along(bar: Track, source: int, tracks: Tracks, losses: Training, samples: Iterable[Sample]) -> Training:
+    """The samples are put after the bar, like buffered lines, which `Training.steps_late` spreads along it."""
+    end = max(group.samples[-1].offset for group in tracks.groups.values()) + 1
+    appended = Appended(losses.source, end, bar.latest.line)
+    for sample in samples:
+        tracks.add(sample._replace(offset=sample.offset + end, line=sample.line + appended.lines), beside=bar.key)
+    return Training(source, tracks, tracks.tracks[bar.key], appended)

@@ -29,7 +29,16 @@ def results_of(run: Run) -> list[PlacedResult]:
     if training and not any(result.kind == "score" for _, result in found):
         found = [*_last_validation(training), *found]
     by_name = {each.result.name: each for each in found}
-    return sorted(by_name.values(), key=lambda each: (_KINDS.index(each.result.kind), -each.place.line // 8))
+    lines = {each.place.line for each in found}
+
+    def order(each: PlacedResult) -> tuple[int, int]:
+        """Of adjacent lines the first is usually the main one; of lines that stand apart, the last."""
+        start = each.place.line
+        while start - 1 in lines:
+            start -= 1
+        return _KINDS.index(each.result.kind), -start
+
+    return sorted(by_name.values(), key=order)
 
 
 def _of_log(run: Run, source: int, training: Training | None) -> list[PlacedResult]:

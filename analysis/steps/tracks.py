@@ -216,7 +216,7 @@ class Tracks:
     # By process: the last line that spoke of validation, until the training's counter is seen again.
     _validating: dict[str, int] = field(default_factory=dict[str, int])
     _validation_loops: frozenset[Form] = frozenset()  # known only by the heading above their first line
-    _training_heading: int | None = None  # a line that says that training starts, until its bar is seen
+    _announced_until: int = 0  # up to this line, a bare bar follows a line that says that training starts
     _last_counter: TrackKey | None = None  # of the last loss that was printed apart from its counter
 
     def copied(self) -> "Tracks":
@@ -239,7 +239,7 @@ class Tracks:
                 track.overflowed |= form.overflow and track.latest.offset == sample.offset
             return
         if form.phase == "training" and not form.figures and not form.counter and sample.epoch is None:
-            self._training_heading = sample.line
+            self._announced_until = sample.line + _LINES_AFTER_HEADING
             return
         is_under_heading = self._is_under_heading(sample)
         sample = self._with_phase(sample, is_under_heading)
@@ -264,9 +264,9 @@ class Tracks:
                 track.has_loss |= group.has_loss
                 track.surely_trains |= _says_training(form)
                 track.follows_validation_heading |= is_under_heading and len(track.points) == 1
-                is_announced = self._training_heading and sample.line - self._training_heading <= _LINES_AFTER_HEADING
-                if is_announced and track.is_bar and form.phase is None:
-                    track.follows_training_heading, self._training_heading = True, None
+                if track.is_bar and form.phase is None and sample.line <= self._announced_until:
+                    # Only this bar is announced. Its later redraws may lack its line's prefix, and so be another track.
+                    track.follows_training_heading, self._announced_until = True, sample.line
 
     def _is_under_heading(self, sample: Sample) -> bool:
         line = self._validating.get(sample.process)
@@ -284,7 +284,7 @@ class Tracks:
             return sample._replace(form=_as_validation(form))
         if form.phase == "validation" and not any(figure.kind in LOSSES for figure in form.figures):
             self._validating[sample.process] = sample.line
-            self._training_heading = None
+            self._announced_until = 0
         elif is_counted:
             self._validating.pop(sample.process, None)
         return sample

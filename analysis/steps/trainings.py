@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...model.run import Run
 from ...model.steps import Sample, StepLog
 from .choosing import choose_trainings
-from .joining import Log, are_streams_of_one_job, bar_without_loss, joined_training
+from .joining import are_streams_of_one_job, with_bar_of_other_stream, with_last_state_of_bar
 from .tracks import Tracks
 from .training import Training
 
@@ -28,7 +28,7 @@ class _Memo:
     last: Sample | None = None
     newest: Sequence[Sample] = ()
     answer: SortedSteps | None = None
-    joined: tuple[SortedSteps, SortedSteps, Training] | None = None  # with the losses of another log
+    joined: tuple[Training, Training | None] | None = None  # another log's training, and that with this log's bar
 
 
 _memos: dict[int, _Memo] = {}  # by the id of each StepLog that is still alive
@@ -47,7 +47,8 @@ def sorted_steps(source: int, log: StepLog) -> SortedSteps:
         memo.last = log.settled[-1] if log.settled else None
         tracks = memo.settled.copied()
         _add(tracks, log.newest)
-        memo.answer = SortedSteps(tracks, choose_trainings(source, tracks))
+        trainings = [with_last_state_of_bar(each) or each for each in choose_trainings(source, tracks)]
+        memo.answer, memo.joined = SortedSteps(tracks, trainings), None
     return memo.answer
 
 
@@ -77,19 +78,14 @@ def training_of(run: Run) -> Training | None:
 
 
 def _joined(run: Run) -> Training | None:
-    """Where one stream of a job has a bar, and the other losses with no total of their own."""
+    """Where one stream of a job has a bar, and the other its losses."""
     if len(run.steps) != 2 or not are_streams_of_one_job(*(run.sources[source] for source in run.steps)):
         return None
     for (source, log), (other, other_log) in permutations(run.steps.items()):
-        bars, losses = sorted_steps(source, log), sorted_steps(other, other_log)
-        printed = next(iter(losses.trainings), None)
-        if printed and printed.loss and printed.total is None and (bar := bar_without_loss(bars.tracks)):
-            memo = _memos[id(log)]
-            if memo.joined is None or memo.joined[0] is not bars or memo.joined[1] is not losses:
-                memo.joined = (
-                    bars,
-                    losses,
-                    joined_training(Log(source, log, bars.tracks), bar, Log(other, other_log, losses.tracks)),
-                )
-            return memo.joined[2]
+        bars, memo = sorted_steps(source, log), _memos[id(log)]
+        for losses in sorted_steps(other, other_log).trainings[:1]:
+            if memo.joined is None or memo.joined[0] is not losses:
+                memo.joined = losses, with_bar_of_other_stream(losses, source, bars.tracks)
+            if memo.joined[1]:
+                return memo.joined[1]
     return None

@@ -31,7 +31,8 @@ _VALIDATION_HEADING = re.compile(
 )
 _TRAINING_HEADING = re.compile(
     r"\b(?:running|start|starting|begin|beginning)(?: the| of| to)?(?: model)? (?:train|training|fine-?tuning)\b"
-    r"|\btraining (?:start|begin)|\btotal (?:optimization|training|train) steps",
+    r"|\btraining (?:start|begin)|\btotal (?:optimization|training|train) steps"
+    r"|^(?:.*(?:[-:\]>*=] |[*=]))?training(?: the)?(?: model| network)?[ .:*=-]*$",
     re.IGNORECASE,
 )
 # A bar that is drawn as a rule, with its rate before its times: `16% ━━──── 5/30 1.2s/it 6.0s<30.0s`.

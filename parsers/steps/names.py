@@ -73,7 +73,7 @@ _SETTING_UP = _words("loading downloading download fetching saving init clock da
 _SETTINGS = _NOT_FIGURES | _words(
     "lr learning decay dropout momentum eps epsilon beta betas alpha gamma lambda temperature ratio version python "
     "torch pytorch transformers driver epoch epochs step steps iter iteration size clip scale weight coef threshold "
-    "warmup factor prob flos stderr progress timeout utilization norm id"
+    "warmup factor prob flos stderr progress timeout utilization id"
 )
 
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "min": 60.0}
@@ -165,10 +165,14 @@ def is_measure(name: str) -> bool:
     return result_kind(name, "") != "other"
 
 
+def is_setting_up(text: str) -> bool:
+    return not _SETTING_UP.isdisjoint(words_of(text))
+
+
 def is_setting(name: str) -> bool:
     """Or the time that setting up took. Neither is a result."""
     words = words_of(name)
-    if not words or not _SETTING_UP.isdisjoint(words) or (words[-1] in _SETTINGS and words[-1] not in _STEP_WORDS):
+    if not words or is_setting_up(name) or (words[-1] in _SETTINGS and words[-1] not in _STEP_WORDS):
         return True
     return not is_measure(name) and not _SETTINGS.isdisjoint(words)
 

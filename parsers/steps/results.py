@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.steps import Result
+from ..engine.prefixes import BEFORE_LABEL, WHOLE_TAG
 from . import names
 
 _LONGEST_LINE = 1000
@@ -23,17 +24,28 @@ _FIGURE = re.compile(
     rf"(?: *(?P<sign>[:=])| (?P<verb>is|of|was)(?= ))?(?:(?<=[:=])| ) *(?:['\"]|tensor\(|np\.float\d\d\()?"
     rf"(?P<value>{_NUMBER})(?: ?/ ?(?P<total>\d{{1,9}}))?(?P<unit>{_UNIT})?(?![\w/:]|[.,-]\d)"
 )
-# Clocks, a logger's name and level, and the place in the code: all up to the last of them.
+# Figures whose number comes first: `121.9 tok/s`, `9 of 12 kernels correct`.
+_RATE_FIRST = re.compile(rf"(?<![\w.,/:-])(?P<value>{_NUMBER}) (?P<name>(?:[a-z]+ )?[A-Za-z]{{1,10}}/(?:s|sec))\b")
+_SHARE_FIRST = re.compile(
+    r"(?<![\w./])(?P<value>\d{1,9})(?: ?/ ?| (?:out )?of )(?P<total>\d{1,9}) "
+    r"(?P<name>(?:[a-z]+ ){0,2}(?:correct|passed))\b"
+)
+# A sentence that ends in its figure: `Accuracy of the network on the 10000 test images: 54 %`.
+_SENTENCE = re.compile(rf"(?P<name>[A-Za-z].{{0,120}}?)(?: ?[:=]| is| was) +(?P<value>{_NUMBER})(?P<unit>{_UNIT})?\.?$")
+_TAGS = re.compile(rf"^{BEFORE_LABEL}(?:\d{{1,5}}: )?(?:(?:{WHOLE_TAG}) ?)*")
+# Clocks, a logger's name and level, and the place in the code: all up to the last of them that no prose precedes.
 _PREFIX = re.compile(
-    r"^(?:.{0,160}(?:\d\d:\d\d:\d\d(?:[.,]\d+)?\]?(?<![:=] \d\d:\d\d:\d\d)|\b(?:INFO|DEBUG)\b\]?|\.py:\d+\]|pid=\d+\))"
-    r"(?: - [\w.]+ -| >>)?|\[rank\d+\]|wandb(?=:))?[\s:|-]*"
+    r"^(?:(?:(?![a-z]{2} [a-z]{2}).){0,160}"
+    r"(?:\d\d:\d\d:\d\d(?:[.,]\d+)?\]?(?<![:=] \d\d:\d\d:\d\d)|\b(?:INFO|DEBUG)\b\]?|\.py:\d+\])"
+    r"(?: - [\w.]+ -| >>)?|wandb(?=:))?[\s:-]*"
 )
 _NO_RESULT = re.compile(
     r"%\||Warning|WARN|Error\b|ERROR|^\s*File \"|https?://|^[VWEI]\d{4} "
-    r"|AUTOTUNE|[Aa]utotun|num_choices|Namespace\(|^\s*(?:\+|export) "
+    r"|AUTOTUNE|[Aa]utotun|num_choices|\d ms \d+\.\d%|Namespace\(|^\s*(?:\+|export) "
 )
+_COUNT = re.compile(r"\[ *\d+/\d+\]")  # a line of the loop that the figures below it sum up
 _BAR = re.compile(r": +\d{1,3}%.*")
-_BETWEEN_CELLS = re.compile(r"\s*[|│┃,\t]\s*|\s{2,}")
+_BETWEEN_CELLS = re.compile(r"\s*[|│┃\t]\s*|,(?! )|\s{2,}")
 _RULE = re.compile(r"[\s|│┃+:=─━┡╇┩├┼┤-]*")
 _CELL_VALUE = re.compile(rf"(?P<value>{_NUMBER})(?P<unit>{_UNIT})?")
 _GENERIC_COLUMNS = ("value", "score", "result")
@@ -52,7 +64,7 @@ def last_results(lines: Sequence[tuple[int, str]]) -> list[Result]:
     for index in reversed(range(len(lines))):
         figures = _figures_at(lines, index)
         gap = 0 if figures else gap + 1
-        if len(found) >= _MOST_RESULTS or (found and gap > _LONGEST_GAP):
+        if len(found) >= _MOST_RESULTS or (found and (gap > _LONGEST_GAP or _COUNT.search(lines[index][1]))):
             break
         for figure in reversed(figures):
             found.setdefault(figure.name, Result(*figure, names.result_kind(figure.name, figure.text), lines[index][0]))
@@ -62,12 +74,17 @@ def last_results(lines: Sequence[tuple[int, str]]) -> list[Result]:
 @lru_cache(maxsize=1024)
 def message_of(text: str) -> str:
     """A line without its logger's prefix."""
-    return _PREFIX.sub("", text[:_LONGEST_LINE], count=1)
+    return _PREFIX.sub("", _without_tags(text), count=1)
+
+
+@lru_cache(maxsize=1024)
+def _without_tags(text: str) -> str:
+    return _TAGS.sub("", text[:_LONGEST_LINE], count=1)
 
 
 def _figures_at(lines: Sequence[tuple[int, str]], index: int) -> Sequence[_Figure]:
-    text = lines[index][1]
-    above = (text for _, text in reversed(lines[max(0, index - _MOST_ROWS) : index]))
+    text = _without_tags(lines[index][1])
+    above = (_without_tags(text) for _, text in reversed(lines[max(0, index - _MOST_ROWS) : index]))
     cells = _cells(text)
     if _is_row(cells):
         header = next((each for each in map(_cells, above) if each and not _is_row(each)), ())
@@ -83,18 +100,29 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
     """`heading` stands above an indented line, and may say what its figures are."""
     if _NO_RESULT.search(text):
         return ()
-    figures: list[_Figure] = []
-    for found in _FIGURE.finditer(message_of(text)):
-        name = names.own_name(found["name"])
-        if found["note"]:
+    message = message_of(text)
+    figures: dict[int, _Figure | None] = {}  # by where the value starts
+    for found in _FIGURE.finditer(message):
+        name = names.own_name(found["name"].rpartition(". ")[2])
+        if name and found["note"]:
             name += f" ({found['note']})"
         if name and not names.is_measure(name) and names.is_measure(heading):
             name = f"{heading}: {name}"
-        is_named = bool(found["sign"]) or names.is_measure(name.rpartition(" ")[2])
-        figure = _figure(name, found["value"], found["total"], found["unit"])
-        if is_named and figure:
-            figures.append(figure)
-    return tuple(figures)
+        is_label = found.start() == 0 and bool(found["unit"]) and name.count(" ") < 2  # `eager   12.4 ms`
+        if name and (found["sign"] or is_label or names.is_measure(name.rpartition(" ")[2])):
+            figures[found.start("value")] = _figure(name, found["value"], found["total"], found["unit"])
+    for found in (*_RATE_FIRST.finditer(message), *_SHARE_FIRST.finditer(message)):
+        if found.start("value") not in figures and not names.is_setting_up(message):
+            total = found.groupdict().get("total")
+            figures[found.start("value")] = _figure(found["name"], found["value"], total, None)
+    last = _SENTENCE.search(message)
+    if last and not figures.get(last.start("value")) and _starts_with_measure(last["name"]):
+        figures = {0: _figure(" ".join(last["name"].split()), last["value"], None, last["unit"])}
+    return tuple(figure for _, figure in sorted(figures.items()) if figure)
+
+
+def _starts_with_measure(sentence: str) -> bool:
+    return names.is_measure(" ".join(sentence.split()[:3])) and not re.search(r"\d[,;] ", sentence)
 
 
 def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figure | None:
@@ -113,7 +141,10 @@ def _cells(text: str) -> tuple[str, ...]:
     if _RULE.fullmatch(text):
         return ()
     text = _BAR.sub("", message_of(text)).rpartition(": ")[2]  # a header may be the label of a bar
-    return tuple(_BETWEEN_CELLS.split(text.strip(" \t|│┃")))
+    text = text.strip(" \t,")
+    return tuple(
+        _BETWEEN_CELLS.split(text[1:].removesuffix(text[0]).strip(" ") if text.startswith(tuple("|│┃")) else text)
+    )
 
 
 def _is_row(cells: Sequence[str]) -> bool:
@@ -123,18 +154,25 @@ def _is_row(cells: Sequence[str]) -> bool:
 
 def _of_row(cells: Sequence[str], header: Sequence[str]) -> Iterator[_Figure]:
     """Columns are matched from the right, since a header often leaves the rows' labels unnamed."""
-    if len(header) < len(cells) - 1 or len(header) > len(cells):
+    if not len(cells) - 1 <= len(header) <= len(cells):
         header = ()
     columns = [*[""] * (len(cells) - len(header)), *header]
     labels: list[str] = []
     for cell, column in zip(cells, columns, strict=True):
-        found = _CELL_VALUE.fullmatch(cell)
-        if found is None:
-            if any(map(str.isalpha, cell)) and cell.lower() not in ("all", "none"):
-                labels.append(cell)
-        elif column.lower() in _GENERIC_COLUMNS or (len(cells) == 2 and labels):
-            name = " ".join(dict.fromkeys([*labels[:1], *labels[-1:]]))
-            if (column or names.is_measure(name)) and (figure := _figure(name, found["value"], None, found["unit"])):
+        if found := _CELL_VALUE.fullmatch(cell):
+            name = _name_of_cell(cell, column, labels, is_only_value=len(cells) == 2)
+            if figure := _figure(name, found["value"], None, found["unit"]):
                 yield figure
-        elif column and (figure := _figure(" ".join([*labels[:1], column]), found["value"], None, found["unit"])):
-            yield figure
+        elif any(map(str.isalpha, cell)) and cell.lower() not in ("all", "none"):
+            labels.append(cell)
+
+
+def _name_of_cell(cell: str, column: str, labels: list[str], *, is_only_value: bool) -> str:
+    """Empty for a number that is no figure."""
+    own = " ".join(dict.fromkeys([*labels[:1], *labels[-1:]]))
+    if not column:
+        return own if names.is_measure(own) or (is_only_value and cell[-1].isalpha()) else ""
+    if column.lower() in _GENERIC_COLUMNS or (is_only_value and names.is_measure(own)):
+        return own
+    is_size = cell.endswith(".0") and not names.is_measure(column)
+    return "" if is_size or names.is_setting(column) else " ".join([*labels[:1], column])

@@ -49,6 +49,7 @@ _HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance
 _START = (
     r"(?i)(?:running|start|starting|begin|beginning)[a-z ]{1,14}(?:train|fine)",
     r"(?i)training (?:start|begin)|(?:ion|ing|train) steps",
+    r"(?i)training(?: the)?(?: model| network)?[ .:*=-]*[\r\n]",
 )
 _WAITING = ("aiting for ", "aiting in ", "aiting on ", "aiting to ", "till waiting", "o available ")
 _NOT_FINITE = ("nan", "NaN", "NAN", "Inf", *(re.escape(f"inf{after}") for after in " ,;|'\")]}\t\r\n\x1b"))

@@ -38,11 +38,17 @@ def with_names(text: str, columns: Columns) -> str:
     """A row with each name before its value; any other text as it is. A row may be the label of a progress bar."""
     bar = _BAR_START.search(text)
     cells = list(_CELL.finditer(text, 0, bar.start() if bar else len(text)))
-    before, row = cells[: -len(columns)], cells[-len(columns) :]
-    is_short = len(row) < len(columns) - (1 if len(columns) > _FEW_COLUMNS else 0)  # a wide row's last cell may be lost
-    if is_short or not _COUNT.fullmatch(row[0][0]) or not all(_VALUE.fullmatch(each[0]) for each in row):
+    # A wide row's last cell may be missing.
+    widths = (len(columns), len(columns) - 1) if len(columns) > _FEW_COLUMNS else (len(columns),)
+    width = next((width for width in widths if len(cells) >= width and _is_row(cells[-width:])), None)
+    if width is None:
         return text
+    before, row = cells[:-width], cells[-width:]
     if before and before[-1][0].replace(".", "").isdigit():  # a row of some wider table
         return text
     named = ", ".join(f"{name}={cell[0]}" for name, cell in zip(columns, row, strict=False))
     return text[: row[0].start()] + named + text[row[-1].end() :]
+
+
+def _is_row(cells: list[re.Match[str]]) -> bool:
+    return bool(_COUNT.fullmatch(cells[0][0])) and all(_VALUE.fullmatch(each[0]) for each in cells)

@@ -178,6 +178,7 @@ def test_two_logs_are_a_sweep_only_if_they_look_like_one(other):
 
 def test_three_epochs_of_nan_fail_the_run_and_two_do_not():
     assert alarms(diverging(1, "Epoch {n}/3 loss {loss}", last=3)) == [("not finite", True)]
+    assert alarms(diverging(1, "Epoch {n}\ntrain loss: {loss}", last=3)) == [("not finite", True)]
     assert alarms(diverging(2, "Epoch {n}/3 loss {loss}", last=3)) == []
 
 
