@@ -5,7 +5,6 @@ import os
 import select
 import stat
 import sys
-import time
 from typing import TYPE_CHECKING
 
 from ..runner.errors import InputError
@@ -77,9 +76,9 @@ def attach(targets: list[str], *, replay: bool = False) -> int:
             print(f"{_parting_words(monitor.saved)}: inductop {monitor.saved.id}", file=sys.stderr)
         with monitor.lock:
             status = judge(monitor.run).status if monitor.progress is None else "incomplete"
-        if app.return_code == 1:  # a fault of ours must not kill the job that writes to us
-            app.job_control.take_pipes()
-    if pipes := app.job_control.pipes_to_pass_on:
+        if app.return_code == 1 and app.watched:  # a fault of ours must not kill the job that writes to us
+            app.watched.job_control.take_pipes()
+    if app.watched and (pipes := app.watched.job_control.pipes_to_pass_on):
         _pass_through(pipes)
         status = "failed" if status == "failed" else "incomplete"  # the rest was not read
     return app.return_code or EXIT_CODES[status]
@@ -101,21 +100,3 @@ def _pass_through(pipes: list[int]) -> None:
                 sys.stdout.buffer.flush()
             else:
                 pipes.remove(pipe)
-
-
-def pick_saved_run() -> int:
-    from ..runner.history import listings
-    from ..runner.store.saved import runs_folder
-    from ..views.saved_runs import saved_runs_sheet
-
-    sheet = saved_runs_sheet(listings(), time.time())
-    if sheet.empty or not has_screen():
-        from .reports.as_text import write_sheet
-
-        write_sheet(sheet, sys.stdout)
-        return 0
-    from ..tui.picker import RunPicker
-
-    take_terminal()
-    chosen = RunPicker(sheet).run()
-    return attach([str(runs_folder() / chosen)]) if chosen else 0

@@ -14,9 +14,10 @@ _EXAMPLES = """\
 commands:
   inductop LOG...         watch files, folders, quoted globs, a pipe or a saved run
   inductop run -- CMD...  launch a job, record it and watch it
-  inductop                pick among the saved runs
+  inductop                your jobs: those running here, and the saved runs
+  inductop list PATH...   the same for a folder of logs
   inductop report LOG...  the same answers without a screen
-  inductop inspect WHAT   ask a live job for its stacks, memory or kernels
+  inductop inspect WHAT   ask a live job for its time, stacks, memory or kernels
   inductop diff A B       what changed between two logs or saved runs
   inductop shortlist RUN  the few Triton configs worth keeping, as Python
   inductop demo           replay a real GPU run
@@ -87,11 +88,26 @@ def _watch(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
 
         for meant in get_close_matches(logs[0], _COMMANDS, n=1, cutoff=0.75):
             parser.error(f"no command {logs[0]}: did you mean {meant}? To wait for such a file, name ./{logs[0]}")
-    from .attach import attach, has_piped_input, pick_saved_run
+    from .attach import attach, has_piped_input
 
     if logs or has_piped_input():
         return attach(logs or ["-"])
-    return pick_saved_run()
+    from .job_list import list_jobs
+
+    return list_jobs([], None)
+
+
+def _list(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = (
+        "A row for each job: those whose logs are in PATH, or else those running here and the saved runs."
+    )
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="a folder of logs, a log or a quoted glob")
+    _add_forms(parser, text="print even on a terminal", json="every job, for programs")
+    parser.set_defaults(form=None)
+    options = parser.parse_intermixed_args(arguments)
+    from .job_list import list_jobs
+
+    return list_jobs(options.paths, options.form)
 
 
 def _report(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
@@ -199,6 +215,7 @@ def _add_forms(parser: argparse.ArgumentParser, **forms: str) -> None:
 
 
 _COMMANDS: dict[str, Callable[[argparse.ArgumentParser, list[str]], int]] = {
+    "list": _list,
     "report": _report,
     "inspect": _inspect,
     "diff": _diff,

@@ -170,12 +170,3 @@ class Job:
     records_paused: bool = False  # at some time there was no room for more records
     sizes: Sizes | None = None
     missing: list[str] = field(default_factory=list[str])  # what a partial copy of the run lacks, in words
-
-
-class Listing(NamedTuple):
-    """One saved run, as the list of runs shows it."""
-
-    id: str
-    job: Job | None  # None when its header cannot be read
-    live: bool
-    size: int

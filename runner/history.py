@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ..model.job import Listing
 from ..model.run import Run
 from .errors import InputError
 from .logs.monitor import Monitor
-from .store.saved import SavedRun, list_saved
+from .store.saved import SavedRun
 
 _MOST_TRIED = 20
 _LARGEST_TRIED = 256 << 20
@@ -16,10 +15,6 @@ _LARGEST_TRIED = 256 << 20
 def read_run(target: str) -> Run:
     with Monitor([target], follow=False) as monitor:
         return monitor.read_all()
-
-
-def listings() -> list[Listing]:
-    return [Listing(saved.id, saved.summary(), saved.is_live(), saved.size) for saved in list_saved()]
 
 
 def tuned_runs(candidates: Iterable[SavedRun]) -> Iterator[tuple[str, Run]]:

@@ -1,17 +1,13 @@
 """The verdict line, above the panes."""
 
-from typing import TYPE_CHECKING
-
 from textual.strip import Strip
 
 from ..analysis.units import joined
+from ..views.headline.words import Headline
 from ..views.phrases import labelled
 from ..views.sheet.cells import Cell, Span, Spans
 from ..views.sheet.layout import clip, spans, width_of, wrap
 from .painted import Painted
-
-if TYPE_CHECKING:
-    from ..views.headline.words import Headline
 
 _LEAST_HEIGHT = 2
 _GAP = 4
@@ -25,7 +21,7 @@ class Banner(Painted):
         self._head: Headline | None = None
         self._status: Spans = []
 
-    def show(self, head: "Headline", status: Spans) -> None:
+    def show(self, head: Headline, status: Spans) -> None:
         if (head, status) != (self._head, self._status):
             self._head, self._status = head, status
             self._fit()

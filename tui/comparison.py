@@ -7,18 +7,22 @@ from pathlib import Path
 from textual.app import App
 
 from ..analysis.diff import diff
+from ..model.listing import ListedJob
 from ..model.run import Run
 from ..runner.errors import InputError
-from ..runner.history import listings, read_run
+from ..runner.history import read_run
+from ..runner.listing.job_list import JobList
 from ..runner.logs.monitor import Monitor
 from ..runner.repeats import command_history
 from ..runner.store.saved import find_saved
 from ..views.changes import changes_sheet
-from ..views.saved_runs import saved_runs_sheet
-from ..views.sheet.cells import Row, Sheet
+from ..views.job_list import jobs_sheet
+from ..views.sheet.cells import Row, Sheet, View
+from ..views.summary import summarise
 from .dialogs import PickBaseline
 from .host import Host
 
+_CHOICES_S = 0.5  # spent on reading runs that have no summary yet
 _REWRITTEN = "\0"  # no path can be this
 
 
@@ -43,7 +47,24 @@ async def compare_with_choice(app: App[None], host: Host, monitor: Monitor) -> N
 
 
 def _choices(monitor: Monitor) -> Sheet:
-    others = [listing for listing in listings() if not monitor.saved or listing.id != monitor.saved.id]
-    saved = saved_runs_sheet(others, time.time())
+    with JobList([], summarise, most_seconds_a_job=_CHOICES_S) as job_list:
+        job_list.look()
+        job_list.read(_CHOICES_S)
+    own_id = monitor.saved.id if monitor.saved else None
+    others = [job for job in job_list.jobs if job.run_id not in (None, own_id)]
+    saved = jobs_sheet(sorted(others, key=lambda job: -job.time), time.time())
     rewritten = [Row(_REWRITTEN, [f"the run that {monitor.title} held before this one"])] if monitor.previous else []
     return Sheet("Runs", columns=saved.columns, rows=[*rewritten, *saved.rows], noun="runs")
+
+
+def read_both(before: ListedJob, after: ListedJob) -> tuple[Monitor, View]:
+    """The second job's monitor, which stays open for its raw log, and a view of what changed."""
+    with Monitor(before.paths, follow=False) as first:
+        baseline = first.read_all()
+    second = Monitor(after.paths, follow=False)
+    try:
+        changes = diff(baseline, second.read_all(), command_history(baseline, first.saved, second.saved))
+    except InputError:
+        second.close()
+        raise
+    return second, lambda _run, _options: changes_sheet(changes, first.title, second.title)

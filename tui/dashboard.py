@@ -16,7 +16,7 @@ from . import output
 from .arrange import EMPTY_PANES, OUTPUT, Need, arrange
 from .banner import Banner
 from .empty_panes import EmptyPanes
-from .key_line import KeyLine
+from .host import Host
 from .sheet_screen import SheetScreen
 from .sheet_view import LEAST_HEIGHT, SIDES
 from .snapshots import Snapshot
@@ -42,14 +42,14 @@ class Dashboard(SheetScreen):
         Binding("right_square_bracket", "problem(1)", "problem", key_display="]"),
         Binding("left_square_bracket", "problem(-1)", show=False),
         Binding("z", "zoom", "zoom"),
-        Binding("escape", "back", show=False),
+        Binding("escape", "back", "jobs"),
         Binding("r", "narrow", show=False),
         *(Binding(pane.key, f"pane({pane.name!r})", show=False) for pane in ON_DASHBOARD),
         Binding(_OUTPUT_KEY, f"pane({OUTPUT!r})", show=False),
     ]
 
-    def __init__(self, output_view: View) -> None:
-        super().__init__()
+    def __init__(self, host: Host, output_view: View) -> None:
+        super().__init__(host)
         self._banner = Banner()
         for pane in ON_DASHBOARD:
             self.add_sheet(pane.name, pane.view, Sheet(pane.title, empty=True), key=pane.key)
@@ -65,7 +65,7 @@ class Dashboard(SheetScreen):
             view.display = False
         yield self._banner
         yield self._area
-        yield KeyLine(lambda: self.host.job_can_answer)
+        yield self.key_line
 
     def show(self, snapshot: Snapshot) -> None:
         self._banner.show(snapshot.head, snapshot.status)
@@ -91,6 +91,8 @@ class Dashboard(SheetScreen):
             await self._zoom(None)
         elif self.host.rank is not None:
             await self.host.narrow(None)
+        elif self.host.leave:
+            self.host.leave()
 
     async def action_narrow(self) -> None:
         row = self.current.window.row

@@ -6,17 +6,17 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from ..views.sheet.cells import Sheet, View
-from .key_line import KeyLine
+from .host import Host
 from .sheet_screen import SheetScreen
 
 
 class Detail(SheetScreen):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.pop_screen", "back")]
 
-    def __init__(self, view: View, sheet: Sheet) -> None:
-        super().__init__()
+    def __init__(self, host: Host, view: View, sheet: Sheet) -> None:
+        super().__init__(host)
         self.add_sheet("detail", view, sheet, roomy=True)
 
     def compose(self) -> ComposeResult:
         yield self.current
-        yield KeyLine(lambda: self.host.job_can_answer)
+        yield self.key_line

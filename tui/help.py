@@ -32,6 +32,10 @@ _SECTIONS = {
         "A": "answer a job that asks: input(), a debugger, a login",
     },
     "Ask a launched job": {question.key: question.meaning for question in QUESTIONS},
+    "In the list of jobs": {
+        "enter esc": "open the job; back to the list",
+        "/ d y": "filter; compare two (d on each); copy its target",
+    },
     "In the log": {
         "/ n N": "search; next and previous match",
         "& : w F": "filter; go to line; wrap; follow",

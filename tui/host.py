@@ -1,5 +1,6 @@
-"""What a screen may ask of the application."""
+"""What a screen may ask of the job that it shows."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from ..model.place import Place
@@ -7,8 +8,7 @@ from ..views.sheet.cells import View
 
 
 class Host(Protocol):
-    @property
-    def job_can_answer(self) -> bool: ...
+    leave: Callable[[], None] | None  # back to the list of jobs
 
     @property
     def rank(self) -> int | None: ...
@@ -25,6 +25,6 @@ class Host(Protocol):
 
     def tell(self, message: str) -> None: ...
 
-    def copy_to_clipboard(self, text: str) -> None: ...
+    def copy(self, text: str) -> None: ...
 
     def edit(self, name: str, line: int) -> None: ...

@@ -1,15 +1,16 @@
 """A screen of sheets, and the keys that act on the row under the cursor."""
 
 from dataclasses import replace
-from typing import ClassVar, cast
+from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from ..views.sheet.cells import Sheet, View, ViewOptions
 from .host import Host
+from .key_line import KeyLine
 from .sheet_view import SheetView
-from .snapshots import Snapshot, Wanted
+from .snapshots import Offers, Snapshot, Wanted
 
 
 class SheetScreen(Screen[None]):
@@ -19,13 +20,16 @@ class SheetScreen(Screen[None]):
         Binding("slash", "search", "search", key_display="/"),
         Binding("y", "copy", "copy"),
         Binding("L,F", "follow", show=False),
-        Binding("e", "edit", show=False),
+        Binding("e", "edit", "edit"),
         Binding("s", "sort", show=False),
         Binding("a", "everything", show=False),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, host: Host) -> None:
         super().__init__()
+        self.host = host
+        self.key_line = KeyLine(self._is_offered)
+        self._offers = Offers()
         self.views: dict[str, View] = {}
         self.options: dict[str, ViewOptions] = {}
         self.widgets: dict[str, SheetView] = {}
@@ -33,10 +37,6 @@ class SheetScreen(Screen[None]):
     def add_sheet(self, name: str, view: View, first: Sheet, *, key: str | None = None, roomy: bool = False) -> None:
         self.views[name], self.options[name] = view, ViewOptions(roomy=roomy)
         self.widgets[name] = SheetView(first, key=key, id=name, build_rows=lambda: self.host.redraw(only_scrolled=True))
-
-    @property
-    def host(self) -> Host:
-        return cast(Host, self.app)  # pyright: ignore[reportUnknownMemberType]
 
     @property
     def current(self) -> SheetView:
@@ -51,6 +51,25 @@ class SheetScreen(Screen[None]):
 
     def show(self, snapshot: Snapshot) -> None:
         self.show_sheets(snapshot.sheets)
+        self._offers = snapshot.offers
+        self.key_line.update()
+
+    def _is_offered(self, action: str) -> bool:
+        """Whether a key would help just now. One that is not offered still works, and says why it does nothing."""
+        window = self.current.window
+        rows = [window.sheet, *window.built_rows.values()]
+        name, _, argument = action.partition("(")
+        if name == "ask":
+            return argument.strip("')") in self._offers.subjects
+        if name == "answer_job":
+            return self._offers.answer
+        if name == "edit":
+            return any(row.edit for row in rows)
+        if name == "copy":
+            return any(row.copy for row in rows)
+        if name == "problem":
+            return any(row.problem for view in self.widgets.values() for row in view.window.built_rows.values())
+        return name != "back" or self.host.leave is not None
 
     def show_sheets(self, sheets: dict[str, Sheet]) -> None:
         for name, sheet in sheets.items():
@@ -90,7 +109,7 @@ class SheetScreen(Screen[None]):
     def action_copy(self) -> None:
         window = self.current.window
         if text := (window.row and window.row.copy) or window.sheet.copy:
-            self.host.copy_to_clipboard(text)
+            self.host.copy(text)
         else:
             self.host.tell("Nothing to copy on this row")
 

@@ -3,19 +3,21 @@
 import gc
 import shlex
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from ..analysis.tuning.payoff import is_warm
 from ..analysis.units import counted, joined, listed
 from ..model.run import Run
 from ..runner.history import last_tuned
 from ..runner.logs.monitor import Monitor
-from ..views.sheet.cells import BuiltRows, Sheet, Span, Spans, View, ViewOptions, fault, guarded
+from ..views.headline import headline
+from ..views.headline.words import Headline
+from ..views.panes import QUESTIONS
+from ..views.sheet.cells import Sheet, Span, Spans, View, ViewOptions, fault, guarded
 from .local_gpus import LocalGpus
-from .window import Position, rows_to_build
-
-if TYPE_CHECKING:
-    from ..views.headline.words import Headline
+from .window import Position, near_cursor
 
 _LONGEST_NAME = 36
 
@@ -28,27 +30,36 @@ class Wanted(NamedTuple):
     position: Position | None = None  # None until the user has moved the cursor
 
 
+class Offers(NamedTuple):
+    """What the footer offers of the keys that speak to the job."""
+
+    subjects: frozenset[str] = frozenset()  # that it can be asked about, or has answered
+    answer: bool = False
+
+
 class Snapshot(NamedTuple):
-    head: "Headline"
+    head: Headline
     status: Spans
     sheets: dict[str, Sheet]
+    offers: Offers
 
 
 class Snapshots:
-    def __init__(self, monitor: Monitor, local_gpus: LocalGpus, *, replay: bool) -> None:
+    def __init__(
+        self, monitor: Monitor, local_gpus: LocalGpus, *, replay: bool, has_writer: Callable[[], bool]
+    ) -> None:
         self.rank: int | None = None
         self.cost_s = 0.0  # of the last snapshot
         self._monitor = monitor
         self._local_gpus = local_gpus
         self._replay = replay
+        self._has_writer = has_writer
         self._earlier: tuple[str, Run] | None = None
         self._sought_earlier = False
         self._opened = time.time()
         self._live_sheets: dict[str, tuple[View, Sheet]] = {}  # of the last snapshot, to build more rows from
 
     def take(self, wanted: dict[str, Wanted]) -> Snapshot:
-        from ..analysis.tuning.payoff import is_warm  # like every view, after the first frame
-
         monitor = self._monitor
         _spare_the_collector(loading=monitor.progress is not None)
         if monitor.saved and not self._sought_earlier and is_warm(monitor.run):
@@ -58,7 +69,7 @@ class Snapshots:
             moment = ViewOptions(
                 rank=self.rank,
                 live=not monitor.ended,
-                grew=any((source.modified or 0) > self._opened for source in run.sources),
+                grew=self._has_writer() or any((source.modified or 0) > self._opened for source in run.sources),
                 now=time.time(),
                 earlier=self._earlier,
                 local_gpus=self._local_gpus.latest,
@@ -68,8 +79,8 @@ class Snapshots:
                 options = replace(moment, sort=chosen.sort, everything=chosen.everything, roomy=chosen.roomy)
                 sheet = guarded(view, run, options)
                 self._live_sheets[name] = view, sheet
-                sheets[name] = _as_value(sheet, position)
-            snapshot = Snapshot(self._headline(run, moment), self._status(run), sheets)
+                sheets[name] = near_cursor(sheet, position)
+            snapshot = Snapshot(self._headline(run, moment), self._status(run), sheets, self._offers(run))
         self.cost_s = time.thread_time() - began
         return snapshot
 
@@ -79,13 +90,10 @@ class Snapshots:
         with self._monitor.lock:
             for name, (view, sheet) in self._live_sheets.items():
                 if name in wanted and wanted[name].view is view:
-                    sheets[name] = _as_value(sheet, wanted[name].position)
+                    sheets[name] = near_cursor(sheet, wanted[name].position)
         return sheets
 
-    def _headline(self, run: Run, options: ViewOptions) -> "Headline":
-        from ..views.headline import headline
-        from ..views.headline.words import Headline
-
+    def _headline(self, run: Run, options: ViewOptions) -> Headline:
         monitor = self._monitor
         if monitor.waiting and not run.lines:
             return Headline(Span("◌ WAITING", "warn"), f"for {listed(monitor.waiting)} to appear")
@@ -100,6 +108,13 @@ class Snapshots:
         if monitor.partial:
             head.warnings += monitor.notices[-1:]
         return head
+
+    def _offers(self, run: Run) -> Offers:
+        job = run.job
+        if job and job.probe != "off" and not (self._monitor.ended or self._replay):
+            return Offers(frozenset(question.subject for question in QUESTIONS), job.prompt is not None)
+        answered = (request.subject for request in run.requests.by_id.values() if request.answers)
+        return Offers(frozenset(answered), job is not None and job.prompt is not None)
 
     def _status(self, run: Run) -> Spans:
         monitor = self._monitor
@@ -121,9 +136,3 @@ def _spare_the_collector(*, loading: bool) -> None:
     elif not gc.isenabled():
         gc.freeze()
         gc.enable()
-
-
-def _as_value(sheet: Sheet, position: Position | None) -> Sheet:
-    keys = sheet.keys
-    built = {index: sheet.rows[index] for index in rows_to_build(keys, position)}
-    return replace(sheet, rows=BuiltRows(keys, built))

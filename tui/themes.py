@@ -3,15 +3,12 @@
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from platformdirs import user_config_path
 from textual.app import App
 from textual.theme import Theme
 
 from .hangup import on_hangup
-
-Result = TypeVar("Result")
 
 DARK = Theme(
     "inductop-dark",
@@ -64,7 +61,7 @@ def _choice_path() -> Path:
     return user_config_path("inductop") / "theme"
 
 
-class ThemedApp(App[Result]):
+class ThemedApp(App[None]):
     """What every screen of ours starts from."""
 
     CSS_PATH = Path(__file__).with_name("app.tcss")

@@ -1,6 +1,7 @@
 """Which lines of a sheet are in view, and where the cursor is. Rows differ in height, and there may be 100,000."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -24,8 +25,11 @@ class Position(NamedTuple):
         return keys.index(self.key) if self.key in keys else min(self.row, max(0, len(keys) - 1))
 
 
-def rows_to_build(keys: Sequence[object], position: Position | None) -> set[int]:
-    return {*range(min(_FIRST_ROWS, len(keys))), *_around(position.among(keys) if position else 0, len(keys))}
+def near_cursor(sheet: Sheet, position: Position | None) -> Sheet:
+    """The sheet as a plain value, with only its first rows and those around the cursor built."""
+    keys = sheet.keys
+    indexes = {*range(min(_FIRST_ROWS, len(keys))), *_around(position.among(keys) if position else 0, len(keys))}
+    return replace(sheet, rows=BuiltRows(keys, {index: sheet.rows[index] for index in indexes}))
 
 
 def _around(cursor: int, count: int) -> range:

@@ -12,6 +12,7 @@ from .disk import Disk, open_for_reading
 from .feed import Feed, not_text, unreadable
 from .file_feed import FileFeed
 from .formats import CutShortError, format_of
+from .job_files import count_of_like_jobs
 from .launches import earlier_launches, launch_folder
 from .pipe_feed import PipeFeed
 from .skipped import Skipped
@@ -128,6 +129,8 @@ class Inputs:
             return False
         listing = Listing(target, self._skip_folder)
         prefix = os.path.join(_root(target), "") if len(self._names) == 1 else ""  # noqa: PTH118
+        if target not in self._skipped and not is_pattern(target) and (jobs := count_of_like_jobs(listing.logs)):
+            self.remarks.append(f"{target} holds the logs of {jobs:,} jobs. For a row each: inductop list {target}")
         self._skipped[target] = Skipped.of([path.removeprefix(prefix) for path in listing.skipped])
         for path in self._of_latest_launch(listing.logs):
             self._add_file(os.path.relpath(path, prefix) if prefix else path, path, named=False)

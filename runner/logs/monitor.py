@@ -15,6 +15,7 @@ from .backlog import Backlog
 from .fair_lock import FairLock
 from .feed import Feed
 from .inputs import Inputs
+from .job_files import expand_braces
 from .notices import MAX_NOTICES, Notices
 from .pipe_feed import PipeFeed
 from .poll_schedule import PollSchedule
@@ -30,6 +31,7 @@ class Monitor:
     """Another thread may read `run`, `previous` and `logs` while it holds `lock`."""
 
     def __init__(self, targets: Sequence[str], *, follow: bool) -> None:
+        targets = [each for target in targets for each in expand_braces(target)]
         self.saved: SavedRun | None = find_saved(targets[0]) if len(targets) == 1 else None
         if list(targets) == ["last"] and not (self.saved or os.path.lexists("last")):
             raise InputError("there is no saved run yet: inductop run -- CMD makes one")
@@ -118,6 +120,15 @@ class Monitor:
             raise InputError(next(iter(self._losses()), f"{self.title} holds no text to read"))
         return self.run
 
+    def catch_up(self, seconds: float) -> bool:
+        """Read on this thread for about that long, and say whether all that the files hold now has been read."""
+        self._poll_all()
+        self._parse(time.monotonic() + seconds)
+        if self._follow:
+            self._settle()
+            self._readers.shown.changed = False
+        return not self._due
+
     def start(self, on_change: Callable[[], None]) -> None:
         """Follow on another thread, from which `on_change` is called."""
         self._thread = threading.Thread(target=self._keep_up, args=[on_change], name="inductop-monitor", daemon=True)
@@ -160,6 +171,9 @@ class Monitor:
     def _step(self) -> None:
         self._queue(self._schedule.poll(self._inputs))
         self._parse(time.monotonic() + _SLICE_S)
+        self._settle()
+
+    def _settle(self) -> None:
         if not self._due:
             self._follow_records()
         if not self._due:

@@ -36,11 +36,11 @@ def one_table(tmp_path):
 @asynchronous
 async def test_a_fault_in_a_row_a_bar_or_a_graph_costs_only_that(tmp_path):
     async with watching(one_table(tmp_path)) as screen:
-        await screen.app.open_view(faulty_view)
+        await screen.app.watched.open_view(faulty_view)
         await screen.sees("row 5")
         assert screen.text.count(FAULT) == 3
         assert all(f"row {number}" in screen.text for number in (0, 2, 4))
-        await screen.app.open_view(broken)
+        await screen.app.watched.open_view(broken)
         await screen.sees("row 5", gone=True)
         assert FAULT in screen.text
 
@@ -62,7 +62,7 @@ async def test_rows_are_built_near_the_cursor_and_never_on_the_screens_thread(tm
         return Sheet("Rows", columns=[Column(""), Column("")], rows=LazyRows(range(100_000), build))
 
     async with watching(one_table(tmp_path)) as screen:
-        await screen.app.open_view(view)
+        await screen.app.watched.open_view(view)
         await screen.press("G", "k")
         assert screen.cursor == "row 99998"
         await screen.press(*["pageup"] * 6)

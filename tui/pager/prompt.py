@@ -27,8 +27,9 @@ class Prompt(Horizontal):
     }
     """
 
-    def __init__(self) -> None:
+    def __init__(self, hint: str | None = None) -> None:
         super().__init__()
+        self._hint = hint
         self.purpose: Purpose | None = None
         self._sign = Static(markup=False)
         self._input = Input(compact=True, max_length=1000, select_on_focus=False, disabled=True)
@@ -54,7 +55,7 @@ class Prompt(Horizontal):
         with self._input.prevent(Input.Changed):
             self._input.value = text
         self._input.select_all()
-        self._input.placeholder, self._input.disabled = _HINTS[purpose], False
+        self._input.placeholder, self._input.disabled = self._hint or _HINTS[purpose], False
         self.screen.set_focus(self._input)  # at once: the next key may already be on its way
 
     def close(self) -> None:

@@ -90,7 +90,7 @@ class LogScreen(Screen[None]):
         self._view = LogView()
         self._viewport = self._view.viewport
         self._prompt = Prompt()
-        self._footer = KeyLine(job_can_answer=lambda: False)
+        self._footer = KeyLine()
         self._following = place is None
         self._lines_seen = 0
         self._loading = False  # lines that were there all along are not new

@@ -1,0 +1,148 @@
+"""Finds this user's torch jobs among the processes. It sends no signal, attaches to nothing, and reads no pipe."""
+
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from ...model.listing import TorchProcess
+from ...model.text import printable
+from ..jobs.environment import RUN_VARIABLE
+from ..jobs.gpu import GpuSampler
+from ..store.secrets import masked
+from .open_files import descriptors_for_writing, link_of, own_pids, regular_file
+
+_TORCH_LIBRARY = b"/libtorch_cpu.so"  # every build has it
+_RANK_COUNTS = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_STREAMS = (1, 2)
+_LONGEST_PIPELINE = 4
+
+
+class _Member(NamedTuple):
+    """A process that has loaded torch."""
+
+    process: psutil.Process
+    is_one_of_ranks: bool
+    slurm_job: str | None
+    is_recorded: bool  # by an inductop run, whose folder this user may not be listing
+
+
+class TorchProcesses:
+    def __init__(self) -> None:
+        self._members: dict[int, _Member] = {}  # kept, since reading the map of a large process takes milliseconds
+        self._gpus: GpuSampler | None = None
+
+    def find(self, launched: Collection[int]) -> list[TorchProcess]:
+        """One for each job, leaving out the trees under the `launched` pids."""
+        pids = own_pids()
+        self._members = {pid: member for pid in pids if (member := self._member(pid))}
+        jobs: dict[tuple[str, int], list[_Member]] = {}
+        own = set(pids)
+        for member in self._members.values():
+            with suppress(psutil.Error):
+                line = [member.process.pid, *_ancestors(member.process, own)]
+                if not member.is_recorded and not any(pid in launched for pid in line):
+                    jobs.setdefault(self._job_of(line), []).append(member)
+        if jobs and self._gpus is None:
+            self._gpus = GpuSampler()
+        on_gpus = self._gpus.memory_by_process() if jobs and self._gpus else {}
+        found: list[TorchProcess] = []
+        for members in jobs.values():
+            with suppress(psutil.Error):  # it has just ended
+                found.append(_describe(members, pids, on_gpus))
+        return found
+
+    def close(self) -> None:
+        if self._gpus:
+            self._gpus.close()
+
+    def _member(self, pid: int) -> _Member | None:
+        known = self._members.get(pid)
+        with suppress(OSError, psutil.Error):
+            if "python" not in Path(f"/proc/{pid}/exe").readlink().name:
+                return None
+            if known and known.process.is_running():
+                return known
+            if _TORCH_LIBRARY in Path(f"/proc/{pid}/maps").read_bytes():
+                process = psutil.Process(pid)
+                environment = process.environ()
+                is_one_of_ranks = any(environment.get(name, "1") != "1" for name in _RANK_COUNTS)
+                return _Member(process, is_one_of_ranks, environment.get("SLURM_JOB_ID"), RUN_VARIABLE in environment)
+        return None
+
+    def _job_of(self, line: list[int]) -> tuple[str, int]:
+        """The topmost torch process, as torchrun is. Ranks that srun or mpirun started have only a parent in common."""
+        top = self._members[next(pid for pid in reversed(line) if pid in self._members)]
+        return ("children of", top.process.ppid()) if top.is_one_of_ranks else ("tree of", top.process.pid)
+
+
+def _ancestors(process: psutil.Process, own: set[int]) -> Iterator[int]:
+    while (pid := process.ppid()) in own:
+        yield pid
+        process = psutil.Process(pid)
+
+
+def _describe(members: list[_Member], own: list[int], on_gpus: dict[int, int]) -> TorchProcess:
+    top = min(members, key=lambda member: (member.process.create_time(), member.process.pid))
+    pids = tuple(member.process.pid for member in members)
+    logs = output_files(pids, own) or output_files(_sruns(top.slurm_job, own), own)
+    resident, cpu_seconds = 0, 0.0
+    for member in members:
+        with suppress(psutil.Error):
+            resident = max(resident, member.process.memory_info().rss)
+            cpu_seconds += sum(member.process.cpu_times()[:2])
+    return TorchProcess(
+        top.process.pid,
+        printable(shlex.join(masked(top.process.cmdline()))),
+        printable(top.process.cwd()),
+        top.process.create_time(),
+        pids,
+        logs,
+        _kind_of_output(link_of(top.process.pid, 1)),
+        resident,
+        cpu_seconds,
+        sum(on_gpus.get(pid, 0) for pid in pids) or None,
+    )
+
+
+def output_files(pids: Collection[int], own: list[int]) -> tuple[str, ...]:
+    """Where these processes' stdout and stderr end up, also at the end of `| tee log`."""
+    outputs = [(pid, stream) for pid in pids for stream in _STREAMS]
+    files: list[str] = []
+    for _ in range(_LONGEST_PIPELINE):
+        files += filter(None, (regular_file(*output) for output in outputs))
+        pipes = {link for output in outputs if (link := link_of(*output)).startswith("pipe:")}
+        readers = [pid for pid in own if link_of(pid, 0) in pipes and pid not in pids] if pipes else []
+        outputs = [(pid, descriptor) for pid in readers for descriptor in _outputs_of_reader(pid)]
+    return tuple(sorted(set(files)))
+
+
+def _outputs_of_reader(pid: int) -> list[int]:
+    """tee gives the same text to its files and its stdout, so one copy is taken."""
+    with suppress(psutil.Error):
+        if psutil.Process(pid).name() == "tee":
+            files = [each for each in descriptors_for_writing(pid) if each > 2 and regular_file(pid, each)]
+            return files[:1] or [1]
+    return [1]
+
+
+def _sruns(slurm_job: str | None, own: list[int]) -> list[int]:
+    """A task's output goes through Slurm's daemon to the srun that started it, which prints it."""
+    found: list[int] = []
+    for pid in own if slurm_job else ():
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if process.name() == "srun" and process.environ().get("SLURM_JOB_ID") == slurm_job:
+                found.append(pid)
+    return found
+
+
+def _kind_of_output(link: str) -> str:
+    if link.startswith(("/dev/pts/", "/dev/tty")):
+        return "a terminal"
+    if link.startswith(("pipe:", "socket:")):
+        return f"a {link.partition(':')[0]}"
+    return printable(link) or "nowhere"
