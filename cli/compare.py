@@ -7,22 +7,17 @@ from pathlib import Path
 from ..analysis.diff import diff
 from ..analysis.verdict import EXIT_CODES
 from ..runner.errors import InputError
-from ..runner.logs.monitor import Monitor
 from ..runner.repeats import command_history
 from ..views.changes import changes_sheet
 from .attach import has_screen, take_terminal
-from .notices import say
 from .reading import read_whole
 
 
 def compare(before: str, after: str, form: str | None) -> int:
     if before == after == "-":
         raise InputError("only one of the two can be standard input")
-    first, baseline = read_whole([before])
-    with Monitor([after], follow=False) as monitor:
-        changes = diff(first, monitor.read_all(), command_history(first, baseline.saved, monitor.saved))
-        for notice in monitor.notices:
-            say(notice)
+    with read_whole([before]) as baseline, read_whole([after]) as monitor:
+        changes = diff(baseline.run, monitor.run, command_history(baseline.run, baseline.saved, monitor.saved))
         names = (before, after) if Path(before).name == Path(after).name else (Path(before).name, Path(after).name)
         sheet = changes_sheet(changes, *names)
         if form is None and has_screen():

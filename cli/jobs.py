@@ -91,7 +91,7 @@ def _run_plain(launch: "ForegroundLaunch") -> NoReturn:
 def _report_when_ended(saved: SavedRun, job_ended: "Event") -> None:
     """It gets ready while the job runs, so that the report follows at once."""
     with suppress(Exception):  # the report meets the same fault, and names it
-        for module in (".report", ".reports.as_text"):
+        for module in (".report", ".reports.as_brief"):
             import_module(module, __package__)
         from ..parsers.scanner import prepare
 
@@ -101,7 +101,7 @@ def _report_when_ended(saved: SavedRun, job_ended: "Event") -> None:
     try:
         from .report import print_report
 
-        print_report([str(saved.folder)], stream=sys.stderr)
+        print_report([str(saved.folder)], form="brief", stream=sys.stderr)
         sys.stderr.flush()
     except (Exception, SystemExit) as error:  # rich exits when its pipe has closed
         say(f"no report on {saved.id}: {error!r}")

@@ -2,9 +2,11 @@
 
 import argparse
 import gc
+import math
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from io import TextIOWrapper
 from typing import cast
 
@@ -17,6 +19,7 @@ commands:
   inductop                your jobs: those running here, and the saved runs
   inductop list PATH...   the same for a folder of logs
   inductop report LOG...  the same answers without a screen
+  inductop wait TARGET    return when a job ends or needs a person
   inductop inspect WHAT   ask a live job for its time, stacks, memory or kernels
   inductop diff A B       what changed between two logs or saved runs
   inductop shortlist RUN  the few Triton configs worth keeping, as Python
@@ -115,6 +118,7 @@ def _report(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
     _add_forms(
         parser,
+        brief="the answer and its deciding log lines, in about 1,200 characters",
         json="every field, for programs",
         markdown="for a bug report or a CI summary",
         csv="a row for each candidate kernel",
@@ -128,6 +132,37 @@ def _report(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     if not options.logs and not has_piped_input():
         parser.error("name a log, or pipe one in")
     return print_report(options.logs or ["-"], form=options.form, everything=options.all)
+
+
+def _wait(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
+    parser.description = (
+        "Return when the job ends, crashes, stays NaN, hangs or asks for input, and print the brief report."
+    )
+    parser.epilog = (
+        "exit codes: 0 no failure, 1 failed or hung, 2 bad usage or input, 3 a prompt, incomplete or timed out"
+    )
+    parser.add_argument("targets", nargs="+", metavar="TARGET", help=f"{_LOG_HELP}; or the pid of inductop run, as $!")
+    parser.add_argument("--timeout", type=_seconds, default=math.inf, metavar="SECONDS", help="give up after this long")
+    parser.add_argument(
+        "--hang-after",
+        type=_seconds,
+        default=600,
+        metavar="SECONDS",
+        help="without progress (default: 600; inf for never)",
+    )
+    options = parser.parse_intermixed_args(arguments)
+    if not options.hang_after:
+        parser.error("--hang-after needs more than 0 seconds")
+    from .wait import wait
+
+    return wait(options.targets, timeout_s=options.timeout, hang_s=options.hang_after)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text} is no number of seconds")
 
 
 def _diff(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
@@ -217,6 +252,7 @@ def _add_forms(parser: argparse.ArgumentParser, **forms: str) -> None:
 _COMMANDS: dict[str, Callable[[argparse.ArgumentParser, list[str]], int]] = {
     "list": _list,
     "report": _report,
+    "wait": _wait,
     "inspect": _inspect,
     "diff": _diff,
     "shortlist": _shortlist,

@@ -7,6 +7,7 @@ from ..analysis.tuning.payoff import is_warm
 from ..analysis.verdict import EXIT_CODES, judge
 from ..model.run import Run
 from ..runner.history import last_tuned
+from ..runner.logs.monitor import Monitor
 from ..views.sheet.cells import ViewOptions
 from .reading import read_whole
 
@@ -14,10 +15,20 @@ from .reading import read_whole
 def print_report(
     targets: list[str], *, form: str = "text", stream: TextIO | None = None, everything: bool = False
 ) -> int:
-    run, monitor = read_whole(targets, every_step=form == "csv_steps")
+    with read_whole(targets, every_step=form == "csv_steps") as monitor:
+        return _print(monitor, form, stream or sys.stdout, everything=everything)
+
+
+def _print(monitor: Monitor, form: str, stream: TextIO, *, everything: bool) -> int:
+    run = monitor.run
     earlier = last_tuned(monitor.saved) if monitor.saved and is_warm(run) else None
     options = ViewOptions(everything=everything, earlier=earlier)
-    _write(form, run, monitor.title, options, stream or sys.stdout)
+    if form == "brief":
+        from .reports.as_brief import write_brief
+
+        write_brief(monitor, options, stream)
+    else:
+        _write(form, run, monitor.title, options, stream)
     return EXIT_CODES[options.once(judge, run).status]
 
 

@@ -12,7 +12,8 @@ from .reading import read_whole
 def print_shortlist(targets: list[str], *, within_percent: float) -> int:
     if not 0 <= within_percent < float("inf"):
         raise InputError("--within needs a percentage of 0 or more, such as 3")
-    run, monitor = read_whole(targets)
+    with read_whole(targets) as monitor:
+        run = monitor.run
     kernels, needless = shortlists(run, within_percent / 100), needless_tuning(run.tables)
     if not kernels and not needless:
         raise InputError(f"{monitor.title} has no finished @triton.autotune search: {_why_none(run)}")

@@ -24,7 +24,7 @@ class TorchProcess(NamedTuple):
     """A job of this user's that inductop did not launch, with all of its ranks and workers."""
 
     pid: int  # of its topmost process
-    command: str  # with its secrets masked
+    command: list[str]  # with its secrets masked
     folder: str
     started: float
     pids: tuple[int, ...]

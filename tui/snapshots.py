@@ -69,6 +69,7 @@ class Snapshots:
             moment = ViewOptions(
                 rank=self.rank,
                 live=not monitor.ended,
+                has_keys=True,
                 grew=self._has_writer() or any((source.modified or 0) > self._opened for source in run.sources),
                 now=time.time(),
                 earlier=self._earlier,

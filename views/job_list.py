@@ -1,5 +1,6 @@
 """The list of jobs: the home screen, and `inductop list`."""
 
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -127,9 +128,10 @@ def _note(job: ListedJob) -> str | None:
 
 def process_sheet(process: TorchProcess, now: float) -> Sheet:
     """For a job whose output cannot be read."""
+    command = shlex.join(process.command)
     age = max(1.0, now - process.started)
     above: list[Cell] = [
-        Span(process.command, "strong"),
+        Span(command, "strong"),
         labelled("folder     ", process.folder),
         labelled("running for", duration(age)),
         labelled("processes  ", f"{len(process.pids):,} with torch"),
@@ -141,6 +143,6 @@ def process_sheet(process: TorchProcess, now: float) -> Sheet:
         "",
         "Launched as below, it would show its verdict, steps and loss, where its time goes and what to change, its "
         "compiles and its memory, and it could be asked for its stacks:",
-        Span(f"  inductop run -- {process.command}", "accent"),
+        Span(f"  inductop run -- {command}", "accent"),
     ]
-    return Sheet(f"{TITLE} › pid {process.pid}", above=above, copy=f"inductop run -- {process.command}")
+    return Sheet(f"{TITLE} › pid {process.pid}", above=above, copy=f"inductop run -- {command}")

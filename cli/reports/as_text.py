@@ -20,14 +20,14 @@ _INDENT = Span("  ")
 
 
 def write_report(run: Run, title: str, options: ViewOptions, stream: TextIO) -> None:
-    _write(partial(_report_lines, run, title, options), stream)
+    write_lines(partial(_report_lines, run, title, options), stream)
 
 
 def write_sheet(sheet: Sheet, stream: TextIO) -> None:
-    _write(partial(sheet_lines, sheet, len(sheet.rows)), stream)
+    write_lines(partial(sheet_lines, sheet, len(sheet.rows)), stream)
 
 
-def _write(lines_at: Callable[[int], Iterable[Spans]], stream: TextIO) -> None:
+def write_lines(lines_at: Callable[[int], Iterable[Spans]], stream: TextIO) -> None:
     if stream.isatty() or _FORCING_COLOUR & os.environ.keys():
         from .in_colour import Terminal  # rich is slow to import
 

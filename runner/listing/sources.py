@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -54,7 +55,7 @@ def saved_run(folder: Path, *, is_ours: bool) -> Found | None:
     if job := saved.summary():
         live = saved.is_live()
         pid = job.pid if live and job.host in (None, os.uname().nodename) else None
-        listed = listed._replace(name=printable(shlex.join(job.command)), time=job.started, live=live, pid=pid)
+        listed = listed._replace(name=_in_short(job.command), time=job.started, live=live, pid=pid)
     return Found(listed, stamp, saved if is_ours else None)
 
 
@@ -74,7 +75,7 @@ class RunningJobs:
             key = f"pid {process.pid}"
             self._seen = {k: job for k, job in self._seen.items() if job.live or job.paths != process.logs}
             self._seen[key] = ListedJob(
-                key, process.command, process.started, True, target, process.logs, pid=process.pid, process=process
+                key, _in_short(process.command), process.started, True, target, process.logs, pid=process.pid, process=process
             )
         return [Found(job, _stamp(job.paths)) for job in self._seen.values()]
 
@@ -125,6 +126,11 @@ class LogsOnDisk:
         if pid is not None:
             self._had_writer.add(key)
         return Found(ListedJob(key, printable(name), written, live, target, tuple(paths), None, stamp.size, pid), stamp)
+
+
+def _in_short(command: Sequence[str]) -> str:
+    """Without the folder of its program, which would fill the room that its script needs."""
+    return printable(shlex.join([*(Path(program).name for program in command[:1]), *command[1:]]))
 
 
 def _stamp(paths: Sequence[str]) -> Stamp:

@@ -96,7 +96,7 @@ def _describe(members: list[_Member], own: list[int], on_gpus: dict[int, int]) -
             cpu_seconds += sum(member.process.cpu_times()[:2])
     return TorchProcess(
         top.process.pid,
-        printable(shlex.join(masked(top.process.cmdline()))),
+        masked(top.process.cmdline()),
         printable(top.process.cwd()),
         top.process.create_time(),
         pids,

@@ -14,6 +14,7 @@ from ..store.saved import SavedRun, find_saved
 from .backlog import Backlog
 from .fair_lock import FairLock
 from .feed import Feed
+from .file_feed import FileFeed
 from .inputs import Inputs
 from .job_files import expand_braces
 from .notices import MAX_NOTICES, Notices
@@ -84,6 +85,11 @@ class Monitor:
     def waiting(self) -> list[str]:
         """The targets that have no log yet."""
         return self._inputs.waiting
+
+    @property
+    def paths(self) -> list[str]:
+        """Of the logs that are files."""
+        return [feed.real_path for feed in self._inputs.feeds if isinstance(feed, FileFeed)]
 
     @property
     def pipes(self) -> list[PipeFeed]:

@@ -39,6 +39,6 @@ def _liveness(run: Run, options: ViewOptions, quiet: float | None) -> Liveness:
 
 def _where_possible(advice: str | None, options: ViewOptions) -> str | None:
     """A report has no keys."""
-    if advice and not options.live:
+    if advice and not options.has_keys:
         return advice.replace("press ", "open the run with inductop, and press ")
     return advice

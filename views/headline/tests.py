@@ -81,6 +81,7 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
         )
     else:
         head = Headline(_LABEL, f"{bad} from {counted(len(groups), 'cause')} · {_largest(groups, incident)}")
+    head.incident = incident
     if (len(groups) == 1 or top.first_faults) and (advice := next_step(incident, run)):
         if advice[0] not in head.text and not (top.first_faults and len(top.failures) > 1):
             head.facts.append(advice[0])

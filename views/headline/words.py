@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ...analysis.units import joined
+from ...model.incidents import Incident
 from ..phrases import unbroken
 from ..sheet.cells import Span
 
@@ -15,6 +16,7 @@ class Headline:
     advice: str | None = None
     warnings: list[str] = field(default_factory=list[str])
     alarms: set[str] = field(default_factory=set[str])  # a name for each warning that rings the bell as it appears
+    incident: Incident | None = None  # the error that it names, where that is not the first to fail a test
     best_fix: str | None = None  # the second line
     running: bool = False
     setting: str = ""  # the GPU and versions, where known

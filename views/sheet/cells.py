@@ -53,6 +53,7 @@ class ViewOptions:
     everything: bool = False  # list harmless errors and library frames
     roomy: bool = False  # the sheet has the whole screen
     live: bool = False  # more may come
+    has_keys: bool = False  # it is drawn on the screen, so advice may name a key
     grew: bool = False  # the log has been seen to grow
     now: float | None = None  # Unix time; None in a report on a log
     awaited: str | None = None  # the id of a request whose answers have been waited for

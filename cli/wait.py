@@ -1,0 +1,48 @@
+"""`inductop wait`: returns when a job has ended or needs a person."""
+
+import math
+import os
+import sys
+import time
+
+from ..analysis.units import duration
+from ..analysis.verdict import EXIT_CODES, judge
+from ..runner.listing.waiting import Waiter, targets_of_pid
+from ..runner.logs.monitor import Monitor
+from ..views.sheet.cells import ViewOptions
+from .notices import say
+from .reports.as_brief import write_brief
+
+
+def wait(targets: list[str], *, timeout_s: float, hang_s: float) -> int:
+    deadline = time.monotonic() + timeout_s
+    timed_out = f"not over after the timeout of {duration(timeout_s)}" if math.isfinite(timeout_s) else ""
+    if len(targets) == 1 and targets[0].isdecimal() and not os.path.lexists(targets[0]):
+        found = targets_of_pid(int(targets[0]), deadline)
+        if found is None:
+            say(timed_out)
+            return EXIT_CODES["incomplete"]
+        targets = found
+    with Monitor(targets, follow=True) as monitor:
+        for missing in monitor.waiting:
+            say(f"waiting for {missing} to appear")
+        reason = Waiter(monitor, hang_s).wait(deadline)
+        for notice in monitor.notices:
+            say(notice)
+        if reason == "ended":
+            options = ViewOptions()
+            status = options.once(judge, monitor.read_all()).status
+            write_brief(monitor, options, sys.stdout)
+            return EXIT_CODES[status]
+        if monitor.waiting and not monitor.run.sources:
+            say(timed_out)
+            return EXIT_CODES["incomplete"]
+        why = {
+            None: timed_out,
+            "prompt": "it waits for input",
+            "hang": f"hung: no progress for {duration(hang_s)}",
+            "crash": "it has not gone on since the crash, though it is not seen to have exited",
+            "nan": None,  # the verdict says it
+        }[reason]
+        write_brief(monitor, ViewOptions(live=True, grew=True, now=time.time()), sys.stdout, why)
+    return EXIT_CODES["incomplete" if reason in (None, "prompt") else "failed"]
