@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -75,7 +74,14 @@ class RunningJobs:
             key = f"pid {process.pid}"
             self._seen = {k: job for k, job in self._seen.items() if job.live or job.paths != process.logs}
             self._seen[key] = ListedJob(
-                key, _in_short(process.command), process.started, True, target, process.logs, pid=process.pid, process=process
+                key,
+                _in_short(process.command),
+                process.started,
+                True,
+                target,
+                process.logs,
+                pid=process.pid,
+                process=process,
             )
         return [Found(job, _stamp(job.paths)) for job in self._seen.values()]
 

@@ -1,6 +1,5 @@
 """Finds this user's torch jobs among the processes. It sends no signal, attaches to nothing, and reads no pipe."""
 
-import shlex
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
