@@ -20,7 +20,7 @@ class KeyLine(Footer):
 
     def update(self) -> None:
         if any(self._is_offered(action) != offered for action, offered in self._offered.items()):
-            self.call_after_refresh(self.recompose)
+            self.refresh(recompose=True)
 
     def compose(self) -> ComposeResult:
         keys = [key for key in super().compose() if isinstance(key, FooterKey)]

@@ -33,7 +33,7 @@ def test_it_is_short_and_holds_the_raw_line_of_the_cause(path):
 
 
 def test_the_cause_is_kept_from_the_middle_of_a_long_line(tmp_path):
-    prefix = "x" * 900 + "| "
+    prefix = "[" + "x" * 250 + "] "
     lines = [
         "Traceback (most recent call last):",
         '  File "/p/a.py", line 3, in f',
