@@ -60,7 +60,7 @@ class Sample(NamedTuple):
     total: int | None
     epoch: float | None
     epochs: int | None
-    clock: float | None  # seconds: a bar's elapsed time, or the time of day in the prefix
+    clock: float | None  # seconds: a bar's elapsed time, or the time in the prefix
     values: tuple[float | None, ...]  # one for each figure; None is NaN, which would equal nothing
     nth: int = 0  # of a loss that has no step: how many its print statement has printed, with this one
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from ...model.run import Run
-from ..steps.pace import READINGS_FOR_A_SPREAD, StepTime, speed_of, steady_step_time
+from ..steps.pace import READINGS_FOR_A_SPREAD, speed_of, steady_step_time
 from ..steps.trainings import training_of
 from ..steps.troubles import slowdown
+from ..steps.typical import StepTime
 from .change import Change, Effect
 from .losses import loss_changes
 from .results import result_changes

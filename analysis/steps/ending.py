@@ -11,6 +11,7 @@ from .trainings import sorted_steps, training_of
 
 _WELL_SHORT = 0.9  # of the total
 _LINES_AFTER = 3  # with more than these after a count, the job has gone on to something else
+_RECENT_LINES = 200
 
 
 class OtherWork(NamedTuple):
@@ -36,7 +37,9 @@ def other_work(run: Run) -> OtherWork | None:
             last, before = samples[-1], samples[max(0, len(samples) - 2)]
             if last.form.counter.endswith("bar") or len(samples) > 2:
                 done, stride = last.step or 0, (last.step or 0) - (before.step or 0)
-                return OtherWork(Place(source, last.line, last.rank), done, last.total or 0, stride, _pace(samples))
+                return OtherWork(
+                    Place(source, last.line, last.rank), done, last.total or 0, stride, _pace(samples[-_RECENT_LINES:])
+                )
     return None
 
 
@@ -45,7 +48,7 @@ def _is_count(sample: Sample) -> bool:
 
 
 def _pace(samples: list[Sample]) -> float | None:
-    """Since the count last started."""
+    """Since the count last started again."""
     start = len(samples) - 1
     while start and (samples[start - 1].step or 0) <= (samples[start].step or 0):
         start -= 1
@@ -56,6 +59,8 @@ def _pace(samples: list[Sample]) -> float | None:
 
 def closing_of(run: Run) -> tuple[Place, Closing] | None:
     """A line that says that the job is over, with no unfinished work after it."""
+    if not any(log.closing for log in run.steps.values()):
+        return None
     training, work = training_of(run), other_work(run)
     for source, log in run.steps.items():
         if (closing := log.closing) is None or (training and not closing.ends_training):

@@ -23,7 +23,9 @@ def _spikes(losses: Sequence[Value]) -> Iterator[Value]:
     index = _LEAST_BEFORE
     while index < len(values):
         end = index
-        if values[index] - min(values[index - 3 : index]) > _LEAST_RISE * fall:
+        if (
+            values[index] > max(values[max(0, index - _BEFORE) : index - 2]) + _LEAST_RISE * fall / 2
+        ):  # a quick test first
             before = sorted(values[max(0, index - _BEFORE) : index])
             level, noise = before[len(before) // 2], before[-2] - before[1]
             limit = level + max(_TIMES_THE_NOISE * noise, _LEAST_RISE * max(abs(level), fall))

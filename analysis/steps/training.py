@@ -15,7 +15,7 @@ from ...model.place import Place
 from ...model.steps import Figure, Sample
 from .tracks import UNCOUNTED, Group, Point, Track, Tracks, is_training_loss
 
-CHART_POINTS = 1536
+CHART_POINTS = 1024
 
 _AVERAGE = re.compile(r"avg|average|mean|running|smooth|ema|epoch", re.IGNORECASE)
 _MOST_FIGURES = 200
@@ -125,13 +125,10 @@ class Training:
         return list(self.values(figure, most))
 
     def charted(self, figure: Figure, most: int) -> list[Value]:
-        """Hugging Face's Trainer prints a loss of 0 in place of NaN. Beside a lost gradient norm, it is charted so."""
+        """The same list each time, which must not be changed."""
         if (figure, most) not in self._charted:
             values = self.series(figure, most)
-            for index, each in enumerate(values if figure == self.loss and self.not_finite else ()):
-                if each.value == 0 and _has_lost_norm(each.sample):
-                    values[index] = each._replace(value=math.nan)
-            self._charted[figure, most] = values
+            self._charted[figure, most] = list(map(unmasked, values)) if figure == self.loss else values
         return self._charted[figure, most]
 
     def values(self, figure: Figure, most: int | None = None) -> Iterator[Value]:
@@ -269,9 +266,12 @@ def _offset(point: Point) -> int:
     return point.sample.offset
 
 
-def _has_lost_norm(sample: Sample) -> bool:
-    figures = enumerate(sample.form.figures)
-    return any(figure.kind == "gradient norm" and not math.isfinite(sample.value(index)) for index, figure in figures)
+def unmasked(loss: Value) -> Value:
+    """Hugging Face's Trainer prints a loss of 0 in place of NaN, which shows only in the gradient norm beside it."""
+    if loss.value != 0:
+        return loss
+    norms = (index for index, figure in enumerate(loss.sample.form.figures) if figure.kind == "gradient norm")
+    return loss if all(math.isfinite(loss.sample.value(index)) for index in norms) else loss._replace(value=math.nan)
 
 
 def _all_validation(group: Group) -> bool:

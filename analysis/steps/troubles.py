@@ -12,9 +12,10 @@ from ...model.steps import Sample
 from ..compile_todo import distinct_notes
 from .clocks import time_of
 from .divergence import READINGS, is_falling
-from .pace import Speed, Stretch, steady
+from .pace import Speed
 from .training import Training
 from .trainings import sorted_steps
+from .typical import Stretch, steady
 
 _SLOWER = 1.4
 _SAME_PACE = 1.2

@@ -6,9 +6,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.steps import LOSSES, Figure, Form
+from ..runs.clocks import clock_in
 from .layout import Count, Layout, layout_of
 
 _LONGEST = 8000
+_DATE_LENGTH = len("2027-01-01 ")
 # tqdm's counts and times. A bar that counts bytes has a letter after each count, and is none of ours.
 _BAR = re.compile(
     r"(?<![^\s|])(?P<step>\d{1,12})(?:/(?:(?P<total>\d{1,12})|\?)|[a-z]{2,8}) "
@@ -102,7 +104,7 @@ def _as_tqdm(bar: re.Match[str]) -> str:
 def _read_message(text: str) -> StepLine | None:
     layout = layout_of(text)
     form = layout.form
-    clock = _seconds(text[layout.clock]) if layout.clock else None
+    clock = _clock(text, layout.clock) if layout.clock else None
     if ("aiting" in text or "o available " in text) and not any(figure.kind == "loss" for figure in form.figures):
         waiting = _WAITING.search(text)
         if waiting:
@@ -160,6 +162,16 @@ def _count(text: str, count: Count | None) -> tuple[float | None, int | None]:
 def _values(text: str, layout: Layout) -> tuple[float | None, ...]:
     values = [float(text[where].replace(",", "")) * factor for where, factor in layout.values]
     return tuple([None if math.isnan(value) else value for value in values])
+
+
+def _clock(text: str, time_of_day: slice) -> float:
+    """With its day of the year, if a date stands before it."""
+    return _day_start(text[max(0, time_of_day.start - _DATE_LENGTH) : time_of_day.start]) + _seconds(text[time_of_day])
+
+
+@lru_cache(maxsize=256)
+def _day_start(date: str) -> float:
+    return clock_in(f"{date}00:00:00") or 0
 
 
 def _seconds(clock: str) -> float:

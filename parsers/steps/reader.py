@@ -134,7 +134,8 @@ class StepReader:
         start = _after_last_break(data, max(0, len(data) - _SAMPLE_BYTES))
         line = self._line + lines - count_lines(data, start, len(data))
         samples = self._read(data[start:], self._offset + start, line, Thinning(1), ends=True)[-2:]
-        return samples if self._last_forms.intersection(sample.form for sample in samples) else None
+        goes_on = self._last_forms.intersection(sample.form for sample in samples)
+        return samples if goes_on and not any(sample.nth for sample in samples) else None  # those must all be counted
 
     def _show(self, thinning: Thinning) -> None:
         log = self._log

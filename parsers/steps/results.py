@@ -10,7 +10,7 @@ from ..engine.prefixes import BEFORE_LABEL, WHOLE_TAG
 from . import names
 
 _LONGEST_LINE = 1000
-_LONGEST_GAP = 8  # lines between two that belong to one result
+_LONGEST_GAP = 8  # lines with no new name, between two that belong to one result
 _MOST_RESULTS = 40
 _MOST_ROWS = 30
 
@@ -63,7 +63,7 @@ def last_results(lines: Sequence[tuple[int, str]]) -> list[Result]:
     gap = 0
     for index in reversed(range(len(lines))):
         figures = _figures_at(lines, index)
-        gap = 0 if figures else gap + 1
+        gap = 0 if any(figure.name not in found for figure in figures) else gap + 1
         if len(found) >= _MOST_RESULTS or (found and (gap > _LONGEST_GAP or _COUNT.search(lines[index][1]))):
             break
         for figure in reversed(figures):

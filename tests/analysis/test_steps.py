@@ -192,6 +192,14 @@ def test_a_bar_in_one_stream_has_its_losses_in_the_other(line):
     assert of_logs(*logs, names=("other.err", "job-7.out"))["steps"]["total"] is None
 
 
+def test_no_slowdown_is_measured_across_a_pause_of_days():
+    before, after = timed([0.5] * 60 + [5] * 30)[:60], timed([0.5] * 60 + [5] * 30)[60:]
+    assert alarms("".join(f"2027-01-01 {line}" for line in before + after)) == [("slowdown", False)]
+    assert (
+        alarms("".join([*(f"2027-01-01 {line}" for line in before), *(f"2027-01-09 {line}" for line in after)])) == []
+    )
+
+
 def test_a_resumed_run_is_timed_afresh_and_drops_the_old_plan():
     trial = epochs(
         2, lambda e: loop(f"{{clock}} Epoch {e}/2 [{{loss}}/60] loss 2.5", range(60 * e, 60 * e + 60), lambda n: n % 60)

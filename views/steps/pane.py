@@ -8,7 +8,7 @@ from itertools import islice
 from ...analysis.steps.divergence import final_streak
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
-from ...analysis.steps.training import CHART_POINTS, Training, Value
+from ...analysis.steps.training import CHART_POINTS, Training, Value, unmasked
 from ...analysis.units import counted, joined
 from ...model.place import Place
 from ...model.run import Run
@@ -38,7 +38,7 @@ _DASHBOARD_FIGURES = 5
 _DASHBOARD_RESULTS = 3
 _TIMING_RANGE = 0.25  # so that jitter in a steady rate does not fill its trend
 _LONGEST_NAME = 28
-_TREND_POINTS = 384
+_TREND_POINTS = 192
 _CHART_LINES = 10
 _LEAST_CHART_LINES = 4
 _WIDTH_FOR_TWO = 90
@@ -142,7 +142,7 @@ def _chart_row(run: Run, training: Training, progress: StepProgress) -> Row:
 
 def _loss_heading(training: Training, loss: Figure) -> Spans:
     values = training.charted(loss, CHART_POINTS)
-    latest, streak = values[-1], final_streak(training)
+    latest, streak = unmasked(training.latest(loss)), final_streak(training)
     finite = [value for value in values if math.isfinite(value.value)]
     if streak and not math.isfinite(latest.value):
         about = f"since {at_step(training, streak.step)}"

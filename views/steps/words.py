@@ -5,7 +5,7 @@ import math
 from ...analysis.steps.ending import OtherWork
 from ...analysis.steps.progress import StepProgress
 from ...analysis.steps.tracks import is_training_loss
-from ...analysis.steps.training import CHART_POINTS, Training
+from ...analysis.steps.training import Training, unmasked
 from ...analysis.units import duration, joined, number, size
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
 
@@ -80,7 +80,7 @@ def latest_loss(training: Training) -> str | None:
         terms = [figure for figure in training.figures if is_training_loss(figure)][:_TERMS_IN_A_VERDICT]
         return joined(*(f"{term.name} {number(training.latest(term).value)}" for term in terms)) or None
     name = "loss" if training.loss.kind == "loss" else training.loss.name
-    return f"{name} {number(training.charted(training.loss, CHART_POINTS)[-1].value)}"
+    return f"{name} {number(unmasked(training.latest(training.loss)).value)}"
 
 
 def pace(progress: StepProgress) -> str | None:
