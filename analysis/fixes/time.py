@@ -14,7 +14,9 @@ from .time_words import describe
 
 _LEAST_SECONDS = 2.0
 _LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.05, 0.10
-_LEAST_SHARE_OF_LAUNCHES = 0.15  # every eager job idles a little between kernels
+# Every job idles a little between kernels, and after it has read its loss.
+_LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "sync": 0.10}
+_LEAST_SHARE_SEEN_ONCE = 0.10
 _LEAST_SHARE_UNMEASURED = 0.25
 _LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop has this much around it, and a loader's workers would cost as much
 _LEAST_EXTRA_FORWARD = 0.25
@@ -64,9 +66,9 @@ def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> 
 
 def _is_sure(share: float, cause: Cause, breakdown: Breakdown) -> bool:
     """Large enough to be worth a change, and more than the samples' noise."""
-    least = _LEAST_SHARE_ON_GPU if breakdown.on_gpu else _LEAST_SHARE_ON_CPU
-    if cause.kind == "launches":
-        least = _LEAST_SHARE_OF_LAUNCHES
+    least = _LEAST_SHARES.get(cause.kind, _LEAST_SHARE_ON_GPU) if breakdown.on_gpu else _LEAST_SHARE_ON_CPU
+    if breakdown.steps and len(cause.time.ticks) == 1:
+        return share >= _LEAST_SHARE_SEEN_ONCE
     if not breakdown.on_gpu and breakdown.step_s:
         least = max(least, _LEAST_STEP_COST_ON_CPU_S / (breakdown.step_s * (cause.period or 1)))
     if share < least:

@@ -20,7 +20,7 @@ _FIXES: dict[Kind, str] = {
     "logging": "log less often",
     "gc": "call gc.freeze() once the model and the data are built",
     "empty_cache": "remove the call: torch reuses the memory that it has cached",
-    "sync": "keep the values on the GPU, or read them all at once and only when they are printed",
+    "sync": "work on the values on the GPU, and read them all at once, only when they are printed",
     "copy": "keep it on the GPU, or pin it (pin_memory=True) and copy with non_blocking=True",
     "wait": "wait less often, or in another thread",
     "python": "do it less often, in a few tensor operations, or in another process",
@@ -98,6 +98,8 @@ def _fact(cause: Cause, rank: RankTime) -> str:
         return "the GPU runs the model's kernels faster than Python launches them"
     if cause.kind == "sync":
         call = _sync_call(cause)
+        if call == ".tolist()":
+            return f"Python work on .tolist() values{f' in {own}' if own else ''} {stops} {_how_long(cause, rank)}"
         if call in (".cpu()", ".numpy()"):
             return f"the GPU waits {_how_long(cause, rank)} while {own or 'this line'} works on a .cpu() copy"
         return f"{call} waits for the GPU, which then idles {_how_long(cause, rank)}"
@@ -123,6 +125,8 @@ def _how_long(cause: Cause, rank: RankTime) -> str:
     breakdown, period = rank.breakdown, cause.period
     if not breakdown.steps:
         return f"{min(0.99, cause.lost_s / breakdown.seconds):.0%} of the time"
+    if len(cause.time.ticks) == 1:
+        return f"{short_duration(cause.lost_s)} after step {cause.time.ticks[0]:,}"
     if period and period > 1:
         each_s = seconds_each(cause.time, period) * cause.lost_s / cause.time.seconds
         return f"{short_duration(each_s)} every {period:,} steps"

@@ -64,7 +64,7 @@ _SYNC_CALLEE = re.compile(r"\.(?:item|cpu|tolist|numpy|nonzero|unique|masked_sel
 _SYNC_FRAME = re.compile(r"/torch/.*:(?:synchronize|__format__|__array__)$|/torch/_tensor_str\.py:")
 _CONDITION = re.compile(r"(?:if|elif|while|assert|and|or) ")
 _TO_GPU = re.compile(r"\.cuda\(|\.to\(.*(?:dev|cuda|rank|gpu|\*\*)|tensor\(.*device=", re.IGNORECASE)
-_WAIT_CALLEE = re.compile(r"(?:^|\.)(?:sleep|fsync|open|read\w*|write|flush|acquire|recv\w*|system)$")
+_WAIT_CALLEE = re.compile(r"(?:^|\.)(?:fsync|open|read\w*|write|flush|acquire|recv\w*|system)$")
 _WAIT_FRAME = re.compile(
     r"/lib/python[\d.]+/(?:(?:threading|queue|selectors|socket|ssl|subprocess)\.py|(?:multiprocessing|concurrent)/)"
 )
@@ -100,8 +100,10 @@ def _marks(path: str, function: str) -> tuple[Activity | None, Activity | None]:
 
 def _innermost_call(stack: SampledStack, around: Activity, on_gpu: bool) -> Activity | None:
     frame, callee = stack.frames[-1], stack.callee
-    if _WAIT_CALLEE.search(callee) or _WAIT_FRAME.search(frame.path):
+    if callee.endswith("sleep"):
         return "wait"
+    if around not in MODEL_WORK and (_WAIT_CALLEE.search(callee) or _WAIT_FRAME.search(frame.path)):
+        return "wait"  # a model may wait for its own threads, as DataParallel does
     if on_gpu and waits_for_gpu(stack):
         return "sync"
     if callee == "print":
@@ -120,6 +122,11 @@ def waits_for_gpu(stack: SampledStack) -> bool:
     if stack.callee.endswith(".to"):
         return bool(SYNC_CALL.search(frame.code))
     return not stack.callee and bool(_CONDITION.match(frame.code))
+
+
+def reads_values(stack: SampledStack) -> bool:
+    """It takes numbers out of a tensor, for Python to work on."""
+    return stack.callee.endswith(".item") or any(".tolist(" in frame.code for frame in stack.frames[-1:])
 
 
 def is_no_tensor_work(stack: SampledStack) -> bool:

@@ -10,9 +10,9 @@ from math import gcd
 from statistics import median_low
 from typing import NamedTuple
 
-from ...model.incidents import Frame
+from ...model.incidents import Frame, last_user_frame
 from ...model.time_samples import SampledSpan, SampledStack, StackTime
-from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_tensor_work, waits_for_gpu
+from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_tensor_work, reads_values, waits_for_gpu
 
 SAMPLE_S = 0.05  # the probe's mean interval
 
@@ -87,23 +87,37 @@ def working_part(span: SampledSpan) -> SampledSpan | None:
 def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
     samples = [Sample(stack, time, activity_of(stack, on_gpu=span.on_gpu)) for stack, time in span.stacks.items()]
     samples, seconds, steps = _with_python(samples), span.seconds, span.steps or 0
+    if not span.on_gpu:
+        samples = _with_loops_over_values(samples)
     if steps:
         samples = _with_validation(samples, seconds / steps)
     lost = [_plainly_lost_s(sample, span.on_gpu) for sample in samples]
     if not span.on_gpu or card_idle is None:
         return Breakdown(_with_lost(samples, lost), seconds, steps, span.on_gpu, None, has_queue=False)
-    # A job that works on another stream leaves the default one empty, so the card's load has the last word.
-    idle = _idle_by_queue(samples, lost)
-    if idle and sum(idle) <= (card_idle + _MOST_DISAGREEMENT) * seconds:
-        idle = _scaled_down(idle, (card_idle + _LOAD_MARGIN) * seconds)
+    idle_s = card_idle * seconds
+    if (idle := _idle_by_queue(samples, lost)) and (idle := _as_far_as_load_agrees(samples, idle, idle_s)):
         return Breakdown(_with_lost(samples, idle), seconds, steps, True, sum(idle) / seconds, has_queue=True)
-    lost = _scaled_down(lost, card_idle * seconds)
-    model_s = sum(sample.time.seconds for sample in samples if sample.activity in MODEL_WORK)
-    idle_in_model_s = card_idle * seconds - (seconds - model_s)  # at the least
-    for index, sample in enumerate(samples):
-        if sample.activity in MODEL_WORK and idle_in_model_s > 0:
-            lost[index] = idle_in_model_s * sample.time.seconds / model_s
+    outside_s = sum(sample.time.seconds for sample in samples if sample.activity not in MODEL_WORK)
+    lost = _with_more_in_model(samples, _scaled_down(lost, idle_s), idle_s - outside_s)
     return Breakdown(_with_lost(samples, lost), seconds, steps, True, card_idle, has_queue=False)
+
+
+def _as_far_as_load_agrees(samples: list[Sample], idle: list[float], card_idle_s: float) -> list[float] | None:
+    """A job that works on another stream leaves the default one empty, so the card's load has the last word."""
+    total, model = total_time(samples), total_time(each for each in samples if each.activity in MODEL_WORK)
+    # NVML counts it as load when memory is freed and allocated again.
+    most_s = card_idle_s + sum(each.time.seconds for each in samples if each.activity == "empty_cache")
+    if total.empty_s == total.queried_s or sum(idle) > most_s + _MOST_DISAGREEMENT * total.seconds:
+        return None
+    if model.empty_s > model.queried_s / 2:  # bound by launches: a tiny kernel is queued for longer than it runs
+        idle = _with_more_in_model(samples, idle, min(card_idle_s - sum(idle), model.seconds * 0.1))
+    return _scaled_down(idle, most_s + _LOAD_MARGIN * total.seconds)
+
+
+def _with_more_in_model(samples: list[Sample], lost: list[float], more_s: float) -> list[float]:
+    weights = [sample.time.seconds if sample.activity in MODEL_WORK else 0 for sample in samples]
+    each = max(0, more_s) / (sum(weights) or 1)
+    return [seconds + each * weight for seconds, weight in zip(lost, weights, strict=True)]
 
 
 def _with_lost(samples: list[Sample], lost: list[float]) -> list[Sample]:
@@ -127,6 +141,21 @@ def _with_python(samples: list[Sample]) -> list[Sample]:
             activity = "code"
         found.append(Sample(stack, time, activity, time.seconds if is_no_tensor_work(stack) else python_s))
     return found
+
+
+def _with_loops_over_values(samples: list[Sample]) -> list[Sample]:
+    """Such a loop lets go of the GIL at each element. But on a CPU one read is too quick to be sampled often."""
+    loop = functions_in(sample for sample in samples if sample.activity in MODEL_WORK)
+    by_place: defaultdict[object, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        if sample.activity == "code" and (line := last_user_frame(sample.stack.frames)):
+            by_place[line if function_of(line) in loop else function_of(line)].append(sample)
+    looping: set[SampledStack] = set()
+    for group in by_place.values():
+        reading_s = sum(sample.time.seconds for sample in group if reads_values(sample.stack))
+        if reading_s >= max(2 * SAMPLE_S, 0.1 * total_time(group).seconds):
+            looping.update(sample.stack for sample in group)
+    return [sample._replace(python_s=sample.time.seconds) if sample.stack in looping else sample for sample in samples]
 
 
 def _ends_in_library(sample: Sample) -> bool:

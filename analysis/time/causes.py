@@ -43,7 +43,7 @@ _NEIGHBOURING_LINES = 2
 _SWITCH_INTERVAL_S = 0.005
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Cause:
     kind: Kind
     lost_s: float
@@ -168,25 +168,31 @@ def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdow
 
     They never get ahead if a line waits for the GPU at each step. The time that it waits would cover that idling.
     """
-    idle_s = _lost_s(model)
+    idle_s, forward = _lost_s(model), [sample for sample in model if sample.activity == "forward"]
     if not idle_s:
         return causes
-    blocking = [cause for cause in causes if cause.kind in ("sync", "copy") and breakdown.has_queue]
-    if longest := max(blocking, key=lambda cause: cause.time.seconds - cause.lost_s, default=None):
-        covered_s = min(idle_s, longest.time.seconds - longest.lost_s)
+    blocking = [cause for cause in causes if cause.kind in ("sync", "copy", "empty_cache") and breakdown.has_queue]
+    longest = max(blocking, key=_blocked_s, default=None)
+    if longest and _blocked_s(longest) > idle_s / 2:
+        covered_s = min(idle_s, _blocked_s(longest))
         with_cover = _cause(longest.kind, longest.samples, covered_s, longest.function)
         causes = [with_cover if cause is longest else cause for cause in causes]
         idle_s -= covered_s
     # An optimizer that launches too much is found by the kernel profile.
-    forward = [sample for sample in model if sample.activity == "forward"]
     if not forward or _lost_s(sample for sample in model if sample.activity == "optimizer") > _lost_s(model) / 2:
         return causes
+    if idle_s > breakdown.seconds / 2:  # then the loop's small tensor operations are launches too
+        small = [cause for cause in causes if cause.kind == "python" and cause.time.in_python_s < cause.lost_s / 2]
+        small = [cause for cause in small if cause.lost_s < breakdown.seconds / 10]
+        causes, idle_s = [cause for cause in causes if cause not in small], idle_s + sum(each.lost_s for each in small)
     loop = functions_in(sample for sample in model if sample.activity != "forward")
     by_call = _grouped(forward, lambda sample: last_frame_within(sample.stack.frames, loop))
-    return [
-        *causes,
-        Cause("launches", idle_s, model_call(max(by_call.values(), key=_lost_s)), model, total_time(model)),
-    ]
+    stack = model_call(max(by_call.values(), key=_lost_s))
+    return [*causes, Cause("launches", idle_s, stack, model, total_time(model))]
+
+
+def _blocked_s(cause: Cause) -> float:
+    return cause.time.seconds - cause.lost_s
 
 
 def model_call(forward: list[Sample]) -> SampledStack:
@@ -197,10 +203,13 @@ def model_call(forward: list[Sample]) -> SampledStack:
 
 
 def _recurs(cause: Cause, breakdown: Breakdown) -> bool:
+    ticks = cause.time.ticks
     if breakdown.steps:
-        return len(cause.time.ticks) >= 2
+        last_step = max(sample.time.ticks[-1] for sample in breakdown.samples)
+        is_first_of_many = cause.kind == "checkpoint" and last_step < 2 * ticks[0]  # the second is not yet due
+        return len(ticks) >= 2 or is_first_of_many
     if cause.kind == "loader":
         return True
-    # With no steps, waiting may be all that a server has to do, and the ticks are seconds.
-    ticks = cause.time.ticks
-    return cause.kind != "wait" and len(ticks) >= 3 and ticks[-1] - ticks[0] >= breakdown.seconds / 2
+    # With no steps, the ticks are seconds, and waiting may be all that a server has to do.
+    has_model = any(sample.activity in MODEL_WORK for sample in breakdown.samples)
+    return has_model and cause.kind != "wait" and len(ticks) >= 3 and ticks[-1] - ticks[0] >= breakdown.seconds / 2

@@ -1,17 +1,21 @@
 """Which of a job's processes do its work, one for each rank, and the load of each one's card."""
 
 from bisect import bisect_left
+from collections import Counter
 from operator import attrgetter
 from statistics import fmean
 from typing import NamedTuple
 
+from ...model.holders import Census
+from ...model.job import Gpu
+from ...model.kernels import Profile
 from ...model.requests import ProcessId
 from ...model.run import Run
 from ...model.time_samples import CloseLook, SampledProcess, SampledSpan
 from .breakdown import Breakdown, breakdown_of, working_part
 
 _LEAST_STEADY_S = 2.0
-_MOST_LOADS = 400
+_MOST_LOADS, _MOST_PAUSES = 400, 20
 _NVML_LAG_S = 0.5  # its load is of the time just before a sample
 
 
@@ -70,21 +74,29 @@ def _cards(run: Run, processes: list[ProcessId]) -> dict[ProcessId, set[str]]:
     for allocator in run.job.allocators if run.job else ():
         if allocator.pid in used and allocator.gpu_uuid:
             used[allocator.pid].add(allocator.gpu_uuid)
-    uuids = [uuid for cards in used.values() for uuid in cards]
-    return {process: {uuid for uuid in used[process.pid] if uuids.count(uuid) == 1} for process in processes}
+    users = Counter(uuid for cards in used.values() for uuid in cards)
+    return {process: {uuid for uuid in used[process.pid] if users[uuid] == 1} for process in processes}
 
 
 def _breakdown(run: Run, span: SampledSpan, cards: set[str]) -> Breakdown:
     """A process with several cards may use one at a time, so their loads are added."""
-    loads: list[float] = []
-    for gpu in run.job.gpus if run.job else ():
-        if gpu.uuid in cards:
-            first, last = (bisect_left(gpu.samples, time, key=attrgetter("time")) for time in _range(span))
-            samples = gpu.samples[first : last : 1 + (last - first) // _MOST_LOADS]
-            if percents := [sample.busy_percent for sample in samples if sample.busy_percent is not None]:
-                loads.append(fmean(percents) / 100)
-    return breakdown_of(span, round(max(0, 1 - sum(loads)), 2) if loads else None)
+    loads = [_load(run, gpu, span) for gpu in (run.job.gpus if run.job else ()) if gpu.uuid in cards]
+    known = [load for load in loads if load is not None]
+    return breakdown_of(span, round(max(0, 1 - sum(known)), 2) if known else None)
 
 
-def _range(span: SampledSpan) -> tuple[float, float]:
-    return span.since + _NVML_LAG_S, span.until
+def _load(run: Run, gpu: Gpu, span: SampledSpan) -> float | None:
+    """Without the moments in which the job was held up to answer a request."""
+    pauses = [
+        (request.time, max((reply.finished or span.until for reply in request.replies.values()), default=0))
+        for request in run.requests.about(Profile.subject) + run.requests.about(Census.subject)
+    ]
+    first = bisect_left(gpu.samples, span.since + _NVML_LAG_S, key=attrgetter("time"))
+    last = bisect_left(gpu.samples, span.until, key=attrgetter("time"))
+    percents = [
+        sample.busy_percent
+        for sample in gpu.samples[first : last : 1 + (last - first) // _MOST_LOADS]
+        if sample.busy_percent is not None
+        and not any(start < sample.time < end + _NVML_LAG_S for start, end in pauses[-_MOST_PAUSES:])
+    ]
+    return fmean(percents) / 100 if percents else None

@@ -87,6 +87,7 @@ class _Sampler:
         self._whole_steps: dict[Stack, _Total] = {}
         self._this_step: dict[Stack, _Total] = {}
         self._answering: list[tuple[Request, Any]] = []
+        self._empties_cache = False  # NVML counts that as load
         self._burst_ends = 0.0
         self._bursts = _Backoff(5, 600)
         self._worker_looks = _Backoff(4, 3600)
@@ -112,7 +113,10 @@ class _Sampler:
         return (_CLOSE_INTERVAL_S if self._answering else _INTERVAL_S) * (0.5 + self._random / 2147483647)
 
     def _look(self, late_s: float) -> tuple[Stack | None, bool | None]:
-        if KernelsWatch.profiling.get(getpid()):  # the profiler must end within a CUDA call of the job's own
+        # A profile slows the job, and must end within a CUDA call of the job's own. Its steps are left out.
+        if KernelsWatch.profiling.get(getpid()):
+            if self._is_steady:
+                self._first_step, self._step = self._first_step + Steps.count - self._step, Steps.count
             return None, None
         self._follow_steps()
         stack = ((), COMPILING) if ThisProcess.under_way else _working_stack()
@@ -127,6 +131,7 @@ class _Sampler:
             self._is_steady = True
             self._began = self._window_began = monotonic()
             self._step = self._first_step = Steps.count
+            self._bursts.due = self._began + 1  # until then the card's load is that of the job's start
             self._this_step.clear()
         elif self._is_steady and Steps.count != self._step:
             self._step = Steps.count
@@ -155,7 +160,7 @@ class _Sampler:
         elif now >= self._window_began + window_s:
             self._end_window(now)
         if self._is_steady and now >= self._bursts.due and not self._queue.refusal:
-            if self._torch.cuda.is_initialized() and card_idles():
+            if self._torch.cuda.is_initialized() and (card_idles() or self._empties_cache):
                 self._burst_ends = now + _BURST_S
                 self._bursts.put_off(self._burst_ends)
             else:
@@ -186,6 +191,7 @@ class _Sampler:
         for _, answered in self._answering:
             answered.release()
         self._window_began, self._first_step, self._answering = now, self._step, []
+        self._empties_cache = any(frames[-1][2] == "empty_cache" for frames, _ in totals if frames)
         waited_s = sum(total.seconds for stack, total in totals.items() if _waits_for_batch(stack))
         if waited_s > seconds * _LOADER_SHARE and now >= self._worker_looks.due:
             self._worker_looks.put_off(now)
