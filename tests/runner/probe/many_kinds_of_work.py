@@ -55,7 +55,7 @@ def dtensor():
         dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
     weight = distribute_tensor(torch.ones(8, 8, requires_grad=True), init_device_mesh("cpu", (1,)), [Replicate()])
     for _ in range(20):
-        nn.functional.linear(weight, weight).sum().backward()
+        (weight * weight).relu().sum().backward()
     return weight.grad.to_local().sum().item()
 
 

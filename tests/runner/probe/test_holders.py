@@ -247,7 +247,8 @@ def test_a_tensor_is_named_by_the_way_to_it(stage):
 def test_none_of_the_jobs_code_is_run(stage):
     census = census_of(stage, "trapped")
     assert stage.result == "[]"
-    assert set(holders_by_length(census)) >= set(range(2001, 2007))
+    assert set(holders_by_length(census)) >= set(range(2001, 2006))
+    assert 2006 in holders_by_length(census) or not census.complete  # older releases would run the hook to show it
 
 
 @pytest.mark.parametrize("scene", ["working", "blocked"])

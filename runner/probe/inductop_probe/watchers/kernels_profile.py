@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 # and shows how long a window the job can afford.
 _FIRST_WINDOW_S = 0.1
 _SHORT_STEP_S = 0.25  # such a step is the first window
-_WINDOW_S = 1.0
+_WINDOW_S = 0.5
 _MOST_EVENTS = 25_000
 _MOST_EVENTS_OF_ONE_STEP = 150_000
 _LONGEST_STEP_S = 3.0
