@@ -26,6 +26,7 @@ _contains = cast(Callable[..., bool], stringzilla.contains)  # pyright: ignore[r
 
 # The markers without their digits, so that there are few to search for.
 _TAG_SIGNS = tuple({marker.rstrip("0123456789") for tag in RANK_TAGS.values() for marker in tag.markers})
+_TAG_STARTS = "[(0123456789"  # of a label, a pod's name, or a clock before either
 _TAG_REACH = 240
 _RANK_TAG = "|".join(f"{tag.before}(?P<{kind}>{NUMBER}){tag.after}" for kind, tag in RANK_TAGS.items())
 _DISTINCT_TAG = re.compile(f"(?P<name>{_RANK_TAG}|{PROCESS_TAG})")
@@ -82,6 +83,8 @@ class Streams:
 
     def of(self, text: str) -> Stream:
         stream = self.root
+        if not self.tagged and "|" not in text and text.lstrip(" ")[:1] not in _TAG_STARTS:  # most lines
+            return stream
         for found in _find_tags(text, anywhere=self.tagged):
             stream = stream.children.get(found["name"]) or self._add_child(stream, found)
         return stream
@@ -106,7 +109,7 @@ def _find_tags(text: str, *, anywhere: bool) -> list[re.Match[str]]:
     has_container = "|" in text or "[pod/" in text
     if has_container and (container := _CONTAINER.match(text)):
         tags.append(container)
-    if (has_container or text.lstrip(" ")[:1] in "[(0123456789") and (label := _LABEL.match(text)):
+    if (has_container or text.lstrip(" ")[:1] in _TAG_STARTS) and (label := _LABEL.match(text)):
         tags.append(label)
     if anywhere and ("]" in text or " pid=" in text):
         for found in _DISTINCT_TAG.finditer(text, 0, _TAG_REACH):
