@@ -14,6 +14,7 @@ from .bench import Bench, CommandError
 from .hostile import hostile
 from .jobs import beside, inspect, launch
 from .keys import keys, pager, ranks
+from .listing import home, listing
 from .live import append, flood, idle
 from .opening import bars, dense, sparse, start, suite
 from .results import PEERS, Result, markdown
@@ -39,6 +40,8 @@ CASES: dict[str, Case] = {
         launch,
         beside,
         inspect,
+        listing,
+        home,
         scaling,
         week,
         hostile,

@@ -86,7 +86,7 @@ def _watch(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     logs: list[str] = parser.parse_args(arguments).logs
-    if logs and logs[0].isalpha() and not os.path.lexists(logs[0]):
+    if logs and logs[0].isalpha() and logs[0] != "last" and not os.path.lexists(logs[0]):
         from difflib import get_close_matches
 
         for meant in get_close_matches(logs[0], _COMMANDS, n=1, cutoff=0.75):
