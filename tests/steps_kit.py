@@ -131,7 +131,7 @@ TRAININGS = {
     "counter of other work": (loop("sampling round {n} ready\npolicy_loss: {loss}"), None),
     "total in a bar's label": (loop("Train Epoch: 0 [{n}/500] Loss: {loss}: : {n}it [00:09,  2.50it/s]"), 500),
     "total on a second counter": (loop("steps: {n} loss: {loss}\n iteration {n}/500 | lm loss: {loss} | lr: 0.1"), 500),
-    "ruled bar": ("Epoch  GPU_mem  loss  Size\n" + loop("\r  1/6  4.1G  {loss}  512: 12% ━─── {n}/500 1.2s/it 1:12<8:48"), 500),
+    "ruled bar": ("Epoch  GPU_mem  loss  Boxes  Size\n" + loop("  all  150  0.8  0.7  0.5\n  1/6  4.1G  {loss}  9  512: 12% ━─── {n}/500 1.2s/it 1:12<8:48"), 500),
     "bar cut by the terminal": (bars(500, postfix="loss={loss}") + "\r 12%|█ | 60/500 [00:30<03:40,  2.00it/s, loss=2.\n", 500),
 }  # fmt: skip
 

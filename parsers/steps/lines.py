@@ -82,6 +82,12 @@ def counter_of(text: str) -> tuple[tuple[str, int | None], tuple[float, int]] | 
     return None
 
 
+def starts_training(text: str) -> bool:
+    """Whether a line announces it. The test for parts of words spares most lines a search."""
+    lowered = text.lower()
+    return ("train" in lowered or "tuning" in lowered or "total" in lowered) and bool(_TRAINING_HEADING.search(text))
+
+
 def _in_usual_spelling(text: str) -> str:
     """Rewrite the rarer ways to print a figure. The tests for parts of words spare most lines a search."""
     text = text.replace("\b", "").replace("nanxxx", "nan")  # PaddleOCR pads its NaN so
@@ -109,7 +115,7 @@ def _read_message(text: str) -> StepLine | None:
         waiting = _WAITING.search(text)
         if waiting:
             return StepLine(Form("", None, (), waiting=waiting[0][:200].rstrip()), None, None, None, None, clock, ())
-    if not (layout.epoch or any(each.kind in LOSSES for each in form.figures)) and _TRAINING_HEADING.search(text):
+    if not (layout.epoch or any(each.kind in LOSSES for each in form.figures)) and starts_training(text):
         return StepLine(Form("", "training", ()), None, None, None, None, clock, ())
     if not (form.figures or form.overflow or layout.step or layout.epoch):
         if _VALIDATION_HEADING.search(text):

@@ -64,8 +64,8 @@ _MEMORY = _words("mem memory vram allocated reserved")
 _NOT_GPU_MEMORY = _words("cpu host ram rss shared free avail available total capacity inactive retries")
 
 _SCORES = _words(
-    "acc accuracy f1 auc auroc auprc iou miou dice psnr ssim lpips fid bleu rouge rougel meteor cider wer cer map ap "
-    "recall precision ndcg mrr ppl perplexity bpb loss mse rmse mae r2 reward return score success correct correctness "
+    "acc accuracy f1 auc auroc auprc iou miou dice dsc psnr ssim lpips fid bleu rouge rougel meteor cider wer cer "
+    "map ap recall precision ndcg mrr ppl perplexity bpb loss mse rmse mae r2 reward return score success correct correctness "
     "passed compiled speedup top em match pass error err pearson spearman win"
 )
 _SPEEDS = _words("throughput latency fps qps tps tflops gflops bandwidth ttft tpot itl speed")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ...model.steps import Result
 from ..engine.prefixes import BEFORE_LABEL, WHOLE_TAG
 from . import names
+from .lines import starts_training
 
 _LONGEST_LINE = 1000
 _LONGEST_GAP = 8  # lines with no new name, between two that belong to one result
@@ -25,7 +26,9 @@ _FIGURE = re.compile(
     rf"(?P<value>{_NUMBER})(?: ?/ ?(?P<total>\d{{1,9}}))?(?P<unit>{_UNIT})?(?![\w/:]|[.,-]\d)"
 )
 # Figures whose number comes first: `121.9 tok/s`, `9 of 12 kernels correct`.
-_RATE_FIRST = re.compile(rf"(?<![\w.,/:-])(?P<value>{_NUMBER}) (?P<name>(?:[a-z]+ )?[A-Za-z]{{1,10}}/(?:s|sec))\b")
+_RATE_FIRST = re.compile(
+    rf"(?<![\w.,/:-])(?P<value>{_NUMBER}) (?P<name>(?:[a-z]+ )?(?![KMG]i?B/)[A-Za-z]{{1,10}}/(?:s|sec))\b"
+)
 _SHARE_FIRST = re.compile(
     r"(?<![\w./])(?P<value>\d{1,9})(?: ?/ ?| (?:out )?of )(?P<total>\d{1,9}) "
     r"(?P<name>(?:[a-z]+ ){0,2}(?:correct|passed))\b"
@@ -62,6 +65,8 @@ def last_results(lines: Sequence[tuple[int, str]]) -> list[Result]:
     found: dict[str, Result] = {}
     gap = 0
     for index in reversed(range(len(lines))):
+        if starts_training(lines[index][1]):
+            break  # what stands above it is settings
         figures = _figures_at(lines, index)
         gap = 0 if any(figure.name not in found for figure in figures) else gap + 1
         if len(found) >= _MOST_RESULTS or (found and (gap > _LONGEST_GAP or _COUNT.search(lines[index][1]))):
@@ -109,7 +114,8 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
         if name and not names.is_measure(name) and names.is_measure(heading):
             name = f"{heading}: {name}"
         is_label = found.start() == 0 and bool(found["unit"]) and name.count(" ") < 2  # `eager   12.4 ms`
-        if name and (found["sign"] or is_label or names.is_measure(name.rpartition(" ")[2])):
+        follows_figure = any(figures.values()) and len(found["value"].partition(".")[2]) > 1  # `loss 0.21 | dsc 0.58`
+        if name and (found["sign"] or is_label or follows_figure or names.is_measure(name.rpartition(" ")[2])):
             figures[found.start("value")] = _figure(name, found["value"], found["total"], found["unit"])
     for found in (*_RATE_FIRST.finditer(message), *_SHARE_FIRST.finditer(message)):
         if found.start("value") not in figures and not names.is_setting_up(message):
@@ -122,7 +128,7 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
 
 
 def _starts_with_measure(sentence: str) -> bool:
-    return names.is_measure(" ".join(sentence.split()[:3])) and not re.search(r"\d[,;] ", sentence)
+    return names.is_measure(" ".join(sentence.split()[:3])) and not re.search(r"[\d%][,;] ", sentence)
 
 
 def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figure | None:

@@ -46,6 +46,8 @@ def with_names(text: str, columns: Columns) -> str:
     before, row = cells[:-width], cells[-width:]
     if before and before[-1][0].replace(".", "").isdigit():  # a row of some wider table
         return text
+    if before and width < len(columns) and before[-1][0].isalpha():  # a labelled row of some other table
+        return text
     named = ", ".join(f"{name}={cell[0]}" for name, cell in zip(columns, row, strict=False))
     return text[: row[0].start()] + named + text[row[-1].end() :]
 

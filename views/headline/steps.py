@@ -30,10 +30,11 @@ def tell_of_steps(head: Headline, run: Run, options: ViewOptions, verdict: Verdi
         head.warnings.append(passing)
     if run.suites:
         return
+    stall = None if progress.counted else stall_words(progress)  # the probe names it with its line, among the fixes
     if running:
         if leading and training:
             head.facts += ["the job is still running", live_progress(progress)]
-        elif stall := stall_words(progress):
+        elif stall:
             head.facts.append(stall)
         return
     results = "" if leading or has_other_cause else result_words(progress)
@@ -44,7 +45,7 @@ def tell_of_steps(head: Headline, run: Run, options: ViewOptions, verdict: Verdi
     elif reached(progress):
         head.facts.append(f"reached {reached(progress)}")
     if not (leading or has_other_cause):
-        facts = training and latest_loss(training), results, pace(progress), stall_words(progress)
+        facts = training and latest_loss(training), results, pace(progress), stall
         head.facts += [fact for fact in facts if fact]
 
 

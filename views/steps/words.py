@@ -7,7 +7,7 @@ from ...analysis.steps.progress import StepProgress
 from ...analysis.steps.tracks import is_training_loss
 from ...analysis.steps.training import Training, unmasked
 from ...analysis.units import duration, joined, number, size
-from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, StepLog
+from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, Result, StepLog
 
 _WORTH_TWO_RATES = 1.1
 _RESULTS_IN_A_VERDICT = 3
@@ -131,7 +131,13 @@ def result_words(progress: StepProgress) -> str:
     results = [result for _, result in progress.results]
     if progress.training:
         results = [result for result in results if result.kind in ("score", "speed")]
-    return joined(*(f"{result.name} {result.text}" for result in results[:_RESULTS_IN_A_VERDICT]))
+    return joined(*(_result(result) for result in results[:_RESULTS_IN_A_VERDICT]))
+
+
+def _result(result: Result) -> str:
+    """A rate that has no name but its unit reads better after its number."""
+    is_unit = result.name.endswith(("/s", "/sec")) and " " not in result.name
+    return f"{result.text} {result.name}" if is_unit else f"{result.name} {result.text}"
 
 
 def live_progress(progress: StepProgress) -> str:
