@@ -65,8 +65,8 @@ _NOT_GPU_MEMORY = _words("cpu host ram rss shared free avail available total cap
 
 _SCORES = _words(
     "acc accuracy f1 auc auroc auprc iou miou dice dsc psnr ssim lpips fid bleu rouge rougel meteor cider wer cer "
-    "map ap recall precision ndcg mrr ppl perplexity bpb loss mse rmse mae r2 reward return score success correct correctness "
-    "passed compiled speedup top em match pass error err pearson spearman win"
+    "map ap recall precision ndcg mrr ppl perplexity bpb loss mse rmse mae r2 reward return score success "
+    "correct correctness passed compiled speedup top em match pass error err pearson spearman win"
 )
 _SPEEDS = _words("throughput latency fps qps tps tflops gflops bandwidth ttft tpot itl speed")
 _SETTING_UP = _words("loading downloading download fetching saving init clock data")
