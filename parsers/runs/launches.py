@@ -8,8 +8,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from ..clocks import clock_in, seconds_between
 from ..engine.line import decode
-from .clocks import clock_in, seconds_between
 from .opening import JOB_ID, Opening, is_step, says_nothing, without_stacks
 
 # A launch's start, in which its opening lines, its first clock and its job id must stand.

@@ -3,8 +3,8 @@
 import re
 from itertools import pairwise
 
+from ..clocks import CLOCK, clock_in
 from ..steps.lines import read_line
-from .clocks import CLOCK, clock_in
 
 _MOST_LINES = 2  # each costs a search of the whole log
 _SHORTEST_LITERAL = 8

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.steps import LOSSES, Figure, Form
-from ..runs.clocks import clock_in
+from ..clocks import clock_in
 from .layout import Count, Layout, layout_of
 
 _LONGEST = 8000

@@ -1,6 +1,7 @@
 """The verdict in words: the first thing on the screen and in every report."""
 
 from ...analysis.advice.liveness import QUIET_S
+from ...analysis.steps.ending import stops_short
 from ...analysis.units import duration
 from ...analysis.verdict import judge
 from ...model.run import Run
@@ -22,7 +23,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     job = run.job
     written = max((source.modified or 0 for source in run.sources), default=0)
     quiet = max(0.0, options.now - written) if options.now and written else None
-    unfinished = any(not suite.finished for suite in run.suites)
+    unfinished = any(not suite.finished for suite in run.suites) or stops_short(run)
     if job:
         running = job.ending is None and job.trouble is None
     else:

@@ -8,7 +8,7 @@ from inductop.analysis.launches import earlier_runs
 from inductop.model.job import Job
 from inductop.model.place import Source
 from inductop.model.run import Run
-from inductop.parsers.runs.clocks import clock_in, seconds_between
+from inductop.parsers.clocks import clock_in, seconds_between
 from inductop.parsers.scanner import Scanner
 from inductop.views.headline import headline
 from inductop.views.sheet.cells import ViewOptions
