@@ -1,7 +1,11 @@
 """How figures are written. A missing one is a dash, never zero."""
 
 import math
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+from ..model.text import printable
 
 MISSING = "–"
 
@@ -57,6 +61,11 @@ def short_duration(seconds: float) -> str:
 def short_dtype(dtype: str) -> str:
     """`bf16`, from `torch.bfloat16`."""
     return dtype.removeprefix("torch.").replace("bfloat", "bf").replace("float", "fp")
+
+
+def in_short(command: Sequence[str]) -> str:
+    """Without the folder of its program, which would fill the room that its script needs."""
+    return printable(shlex.join([*(PurePath(program).name for program in command[:1]), *command[1:]]))
 
 
 def counted(amount: int, noun: str, plural: str | None = None) -> str:

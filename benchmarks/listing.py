@@ -5,13 +5,13 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import cycle
 
-from .bench import Bench
+from .bench import Bench, LogKind
 from .results import Result
 from .saved_runs import long_training
 from .terminal import Terminal
 
+_KINDS: tuple[LogKind, ...] = ("sparse", "dense", "suite", "bars")
 _LIVE_JOBS = 8
 _STEPPING = """
 import itertools, time
@@ -25,7 +25,8 @@ def listing(bench: Bench) -> Iterator[Result]:
     """A folder of a hundred logs of every kind, and a thousand saved runs."""
     logs, count = bench.folder / "many", bench.scaled(100, least=2)
     logs.mkdir()
-    for number, kind in zip(range(count), cycle(("sparse", "dense", "suite", "bars")), strict=False):
+    for number in range(count):
+        kind = _KINDS[number % len(_KINDS)]
         (logs / f"slurm-{number}.out").write_bytes(bench.log(kind, 1).path.read_bytes()[:1_000_000])
     with bench.screen(bench.inductop, "list", logs) as terminal:
         first = terminal.wait(r"[✗✓○?] [A-Z]") - terminal.started

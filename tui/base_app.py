@@ -2,14 +2,27 @@
 
 import subprocess
 from pathlib import Path
+from typing import ClassVar
 
 from textual.app import SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.command import CommandPalette
+from textual.theme import ThemeProvider
 
 from ..model.text import printable
 from . import handoff
 from .themes import ThemedApp
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
+
+
+class _Palette(CommandPalette):
+    """Textual's own paging raises KeyError when the list has no room to be drawn, as on a tiny terminal."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("pageup", "command_list('first')", show=False),
+        Binding("pagedown", "command_list('last')", show=False),
+    ]
 
 
 class BaseApp(ThemedApp):
@@ -22,6 +35,13 @@ class BaseApp(ThemedApp):
 
     def on_unmount(self) -> None:
         self._write(_RESTORE_TITLE)
+
+    def action_command_palette(self) -> None:
+        if not CommandPalette.is_open(self):  # pyright: ignore[reportArgumentType]
+            self.push_screen(_Palette(id="--command-palette"))
+
+    def search_themes(self) -> None:
+        self.push_screen(_Palette(providers=[ThemeProvider], placeholder="Search for themes…"))
 
     def set_terminal_title(self, title: str) -> None:
         if title != self._terminal_title:

@@ -1,14 +1,13 @@
 """Turns the live Run into plain values for a screen. This runs off the UI thread, under the monitor's lock."""
 
 import gc
-import shlex
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..analysis.tuning.payoff import is_warm
-from ..analysis.units import counted, joined, listed
+from ..analysis.units import counted, in_short, joined, listed
 from ..model.run import Run
 from ..runner.history import last_tuned
 from ..runner.logs.monitor import Monitor
@@ -119,7 +118,7 @@ class Snapshots:
 
     def _status(self, run: Run) -> Spans:
         monitor = self._monitor
-        name = shlex.join(run.job.command) if run.job else monitor.title
+        name = in_short(run.job.command) if run.job else monitor.title
         name = name if len(name) <= _LONGEST_NAME else "…" + name[-_LONGEST_NAME:]
         lines = sum(log.lines for log in monitor.logs)  # as the pager counts, with an unfinished last one
         amount = counted(lines, "line") if monitor.progress is None else f"reading {monitor.progress:.0%}"

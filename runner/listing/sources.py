@@ -1,7 +1,6 @@
 """Where the jobs of a list come from. Each source is asked again and again, and reads no log."""
 
 import os
-import shlex
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...analysis.advice.liveness import QUIET_S
+from ...analysis.units import in_short
 from ...model.listing import ListedJob
 from ...model.text import printable
 from ..errors import InputError
@@ -54,7 +54,7 @@ def saved_run(folder: Path, *, is_ours: bool) -> Found | None:
     if job := saved.summary():
         live = saved.is_live()
         pid = job.pid if live and job.host in (None, os.uname().nodename) else None
-        listed = listed._replace(name=_in_short(job.command), time=job.started, live=live, pid=pid)
+        listed = listed._replace(name=in_short(job.command), time=job.started, live=live, pid=pid)
     return Found(listed, stamp, saved if is_ours else None)
 
 
@@ -75,7 +75,7 @@ class RunningJobs:
             self._seen = {k: job for k, job in self._seen.items() if job.live or job.paths != process.logs}
             self._seen[key] = ListedJob(
                 key,
-                _in_short(process.command),
+                in_short(process.command),
                 process.started,
                 True,
                 target,
@@ -132,11 +132,6 @@ class LogsOnDisk:
         if pid is not None:
             self._had_writer.add(key)
         return Found(ListedJob(key, printable(name), written, live, target, tuple(paths), None, stamp.size, pid), stamp)
-
-
-def _in_short(command: Sequence[str]) -> str:
-    """Without the folder of its program, which would fill the room that its script needs."""
-    return printable(shlex.join([*(Path(program).name for program in command[:1]), *command[1:]]))
 
 
 def _stamp(paths: Sequence[str]) -> Stamp:

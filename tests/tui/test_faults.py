@@ -3,7 +3,7 @@
 import io
 import threading
 
-from log_kit import config, read, table
+from log_kit import config, read, sample, table
 from screen_kit import asynchronous, watching
 
 from inductop.cli.reports.as_text import write_sheet
@@ -69,3 +69,14 @@ async def test_rows_are_built_near_the_cursor_and_never_on_the_screens_thread(tm
         assert "…" not in screen.text
     assert len(threads) < 5000
     assert threading.current_thread() not in threads
+
+
+@asynchronous
+async def test_paging_the_palette_on_a_tiny_terminal_ends_nothing():
+    async with watching(sample("train"), size=(10, 2), until="") as screen:
+        await screen.press("ctrl+p")
+        while not screen.app.screen.query_one("CommandList").option_count:
+            await screen.pilot.pause(0.02)
+        await screen.press("down", "pageup", "pagedown", "escape")
+        assert screen.app.is_running
+        assert screen.app.screen is screen.app.watched.dashboard
