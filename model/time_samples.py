@@ -72,5 +72,4 @@ class WorkersLook(Answer):
     subject = "workers"
 
     workers: int | None  # how many the DataLoader has
-    cores: float  # that the process kept busy
     shares: Mapping[SampledStack, float]  # of the time, for the commonest stacks

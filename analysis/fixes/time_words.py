@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 from ...model.incidents import Frame, last_user_frame
 from ...model.run import Run
 from ...model.time_samples import SampledStack, WorkersLook
-from ..time.activities import SYNC_CALL
+from ..time.activities import SYNC_CALL, is_waiting, receives_batch
 from ..time.breakdown import seconds_each
 from ..time.causes import Cause, Kind
-from ..time.processes import RankTime
+from ..time.processes import RankTime, rank_times
 from ..units import counted, short_duration
 
 Framework = Literal["Trainer", "Lightning"]
@@ -44,7 +44,8 @@ _SETTINGS: dict[tuple[Framework, Kind], str] = {
     ("Lightning", "sync"): "raise the Trainer's log_every_n_steps, and the progress bar's refresh_rate",
     ("Lightning", "copy"): "pass pin_memory=True to the DataLoader",
 }
-_BUSY_CORES = 0.7
+_LEAST_WAIT_FOR_IDLE_WORKERS = 0.25
+_MOST_IDLE = 0.6  # of a look at a worker that is busy
 
 
 class Words(NamedTuple):
@@ -62,7 +63,7 @@ class _Entry(NamedTuple):
 
 
 def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
-    """None where the line is a framework's, and no argument governs it."""
+    """None where the user could do nothing, as at a framework's line that no argument governs."""
     frames = cause.stack.frames
     if cause.kind == "loader":
         return _loader(run, rank, cause)
@@ -140,7 +141,7 @@ def _sync_call(cause: Cause) -> str:
     return f".{call[1] or 'cpu'}()" if call else "reading a tensor"
 
 
-def _loader(run: Run, rank: RankTime, cause: Cause) -> Words:
+def _loader(run: Run, rank: RankTime, cause: Cause) -> Words | None:
     frames = cause.stack.frames
     entry = _framework_entry(frames)
     prefix = "dataloader_" if entry and entry.framework == "Trainer" else ""
@@ -158,16 +159,22 @@ def _loader(run: Run, rank: RankTime, cause: Cause) -> Words:
     looks = _workers_looks(run, rank, in_threads=False)
     busy = _busiest(looks)
     if busy is None:
+        waiting_s = sum(sample.lost_s for sample in cause.samples if not receives_batch(sample.stack))
+        if not rank.breakdown.on_gpu and waiting_s < _LEAST_WAIT_FOR_IDLE_WORKERS * rank.breakdown.seconds:
+            return None  # they only share the model's cores
+        if waiting_s < cause.lost_s / 2:
+            fix = f"set {prefix}pin_memory=True, so that another thread takes them"
+            return Words(f"{waits} to hand batches over", fix, frames)
         return Words(f"{waits}'s workers", f"raise {prefix}num_workers, or do less for each sample", frames)
     workers, function = looks[-1].workers or 1, _function(busy.frames)
     cores = run.job.cores_allowed if run.job else None
-    if cores and workers >= cores:
-        fix = f"do less in {function}, or do it once beforehand: the job has only {counted(round(cores), 'core')}"
+    if is_waiting(busy):
+        doing, fix = "waiting", f"raise {prefix}num_workers, or wait less in {function}"
+    elif cores and workers * len(rank_times(run)) >= cores:
+        doing, fix = "busy", f"do less in {function}, or do it beforehand: the workers already use every core"
     else:
-        fix = f"raise {prefix}num_workers, or do less in {function}"
-    if looks[-1].cores < _BUSY_CORES and not (cores and looks[-1].cores * workers > _BUSY_CORES * cores - 1 > 0):
-        fix = f"raise {prefix}num_workers, as they mostly wait, or speed up {function}"
-    what = f"{waits}: its {counted(workers, 'worker')} {'is' if workers == 1 else 'are'} in {function}"
+        doing, fix = "busy", f"raise {prefix}num_workers, or do less in {function}"
+    what = f"{waits}: its {counted(workers, 'worker')} {'is' if workers == 1 else 'are'} {doing} in {function}"
     return Words(what, fix, frames + busy.frames)
 
 
@@ -183,11 +190,17 @@ def _busiest(looks: Sequence[WorkersLook]) -> SampledStack | None:
     """The commonest stack of the commonest line, of those that make a batch."""
     by_line: dict[Frame, list[tuple[float, SampledStack]]] = {}
     for look in looks[-16:]:
-        for stack, share in look.shares.items():
-            if not look.workers or any(frame.function == "fetch" for frame in stack.frames):
-                by_line.setdefault(last_user_frame(stack.frames) or stack.frames[-1], []).append((share, stack))
+        idle = {stack for stack in look.shares if look.workers and not _fetches(stack)}
+        if sum(look.shares[stack] for stack in idle) < _MOST_IDLE:
+            for stack in (each for each in look.shares if each not in idle):
+                line = last_user_frame(stack.frames) or stack.frames[-1]
+                by_line.setdefault(line, []).append((look.shares[stack], stack))
     commonest = max(by_line.values(), key=lambda found: sum(share for share, _ in found), default=None)
     return max(commonest, key=lambda found: found[0])[1] if commonest else None
+
+
+def _fetches(stack: SampledStack) -> bool:
+    return any(frame.function == "fetch" for frame in stack.frames)
 
 
 def _function(frames: Sequence[Frame]) -> str:

@@ -64,7 +64,7 @@ _SYNC_CALLEE = re.compile(r"\.(?:item|cpu|tolist|numpy|nonzero|unique|masked_sel
 _SYNC_FRAME = re.compile(r"/torch/.*:(?:synchronize|__format__|__array__)$|/torch/_tensor_str\.py:")
 _CONDITION = re.compile(r"(?:if|elif|while|assert|and|or) ")
 _TO_GPU = re.compile(r"\.cuda\(|\.to\(.*(?:dev|cuda|rank|gpu|\*\*)|tensor\(.*device=", re.IGNORECASE)
-_WAIT_CALLEE = re.compile(r"(?:^|\.)(?:fsync|open|read\w*|write|flush|acquire|recv\w*|system)$")
+_WAIT_CALLEE = re.compile(r"(?:^|\.)(?:sleep|fsync|open|read\w*|write|flush|acquire|recv\w*|system)$")
 _WAIT_FRAME = re.compile(
     r"/lib/python[\d.]+/(?:(?:threading|queue|selectors|socket|ssl|subprocess)\.py|(?:multiprocessing|concurrent)/)"
 )
@@ -100,16 +100,26 @@ def _marks(path: str, function: str) -> tuple[Activity | None, Activity | None]:
 
 def _innermost_call(stack: SampledStack, around: Activity, on_gpu: bool) -> Activity | None:
     frame, callee = stack.frames[-1], stack.callee
-    if callee.endswith("sleep"):
+    # A model may wait for its own threads, as DataParallel does.
+    if is_waiting(stack) and (around not in MODEL_WORK or callee.endswith("sleep")):
         return "wait"
-    if around not in MODEL_WORK and (_WAIT_CALLEE.search(callee) or _WAIT_FRAME.search(frame.path)):
-        return "wait"  # a model may wait for its own threads, as DataParallel does
     if on_gpu and waits_for_gpu(stack):
         return "sync"
     if callee == "print":
         return "logging"
     is_copy = callee.endswith((".to", ".cuda", "tensor")) and _TO_GPU.search(frame.code)
     return "copy" if on_gpu and is_copy and not (frame.in_library and around in MODEL_WORK) else None
+
+
+def is_waiting(stack: SampledStack) -> bool:
+    """For time to pass, a file, the network, or another thread or process."""
+    return bool(_WAIT_CALLEE.search(stack.callee) or _WAIT_FRAME.search(stack.frames[-1].path))
+
+
+def receives_batch(stack: SampledStack) -> bool:
+    """A DataLoader's worker had a batch ready, and it is being handed over."""
+    functions = {frame.function for frame in stack.frames}
+    return "_next_data" in functions and not functions & {"fetch", "_poll", "wait", "_shutdown_workers"}
 
 
 def waits_for_gpu(stack: SampledStack) -> bool:

@@ -63,7 +63,6 @@ class TimeSamplesReader(Reader):
             whole(record.get("rank")),
             float(record["time"]),
             whole(record["workers"]),
-            float(record["cores"]),
             {table.stacks[int(number)]: float(share) for number, share in record["shares"]},
         )
         self.recording.add_answer(look)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 
-from ..system import monotonic
 from ..threads import current_frames, main_thread_id, own_thread_ids, pause
 from .time_stacks import StackTable, stack_at
 
@@ -34,19 +33,16 @@ def loader_worker() -> Any:
 
 
 def _report(request: Request, workers: int | None) -> None:
-    cpu_time = sys.modules["time"].process_time
     seen: dict[Stack, int] = {}
-    began, cpu_before = monotonic(), cpu_time()
     for _ in range(_LOOKS):
         if not pause(_LOOK_EVERY_S):
             return
         for stack in _stacks(of_main_thread=workers is not None):
             seen[stack] = seen.get(stack, 0) + 1
-    cores = round((cpu_time() - cpu_before) / (monotonic() - began), 2)
     table = StackTable()
     commonest = sorted(seen, key=seen.__getitem__, reverse=True)[:_MOST_STACKS]
     if shares := [(table.number(stack), seen[stack] / _LOOKS) for stack in commonest]:
-        request.emit("workers", workers=workers, cores=cores, shares=shares, **table.take_new())
+        request.emit("workers", workers=workers, shares=shares, **table.take_new())
 
 
 def _stacks(*, of_main_thread: bool) -> list[Stack]:
