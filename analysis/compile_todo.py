@@ -41,14 +41,14 @@ class Todo:
 
     @property
     def seconds(self) -> float | None:
-        return _of_slowest_rank((note.place.rank, note.seconds) for note in self.notes)
+        return of_slowest_rank((note.place.rank, note.seconds) for note in self.notes)
 
 
 def compile_seconds(compilations: Iterable[Compilation]) -> float | None:
-    return _of_slowest_rank((each.place.rank, each.total_s) for each in compilations)
+    return of_slowest_rank((each.place.rank, each.total_s) for each in compilations)
 
 
-def _of_slowest_rank(times: Iterable[tuple[int | None, float | None]]) -> float | None:
+def of_slowest_rank(times: Iterable[tuple[int | None, float | None]]) -> float | None:
     """Ranks compile side by side, so their times do not add up."""
     by_rank: dict[int | None, float] = {}
     for rank, seconds in times:

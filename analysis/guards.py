@@ -17,6 +17,8 @@ class _Guard(NamedTuple):
     if_specialised: str | None = None
 
 
+LET_IT_BE_DYNAMIC = "remove dynamic=False, so that one graph serves every value"
+
 _VALUE = r"(?P<name>[\w.\[\]'\"]+)"
 _TENSOR = r"tensor '(?P<name>.+?)' "
 _INTEGER = r"-?\d+(?![\d.e])"
@@ -133,7 +135,7 @@ def _fix_of(guard: _Guard, *, static: bool | None, repeated: bool) -> str | None
     if guard.if_specialised is None:
         return guard.fix
     if static:
-        return "remove dynamic=False, so that one graph serves every value"
+        return LET_IT_BE_DYNAMIC
     if not repeated:
         return guard.fix
     return guard.if_specialised if static is False else f"remove any dynamic=False, or else {guard.if_specialised}"

@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
+from .cache_keys import CachedCompile
+from .incidents import Frame
 from .place import Place
+from .requests import ProcessId
 
 NoteKind = Literal["recompile", "recompile limit", "graph break", "cudagraph skip", "eager fallback", "speed note"]
 
@@ -22,6 +25,7 @@ class Note:
     seconds: float | None = None  # of compiling that it cost
     origin: Literal["probe", "trace", "console"] = "console"  # several may tell of the same event
     static: bool | None = None  # compiled with dynamic=False; only the probe knows
+    compiled_at: tuple[str, int] | None = None  # the user's call of torch.compile, from the probe
 
 
 @dataclass(slots=True)
@@ -58,6 +62,41 @@ class CacheUse:
     reasons: Counter[str] = field(default_factory=Counter[str])  # such as "guard_miss"
 
 
+class CompileSpan(NamedTuple):
+    """A stretch of compiling or tuning in one process."""
+
+    began: float  # Unix time
+    ended: float
+    seconds: dict[str, float]  # by phase; they add up to the stretch
+
+
+@dataclass(slots=True)
+class RepeatedBlocks:
+    """A graph that holds many copies of one block."""
+
+    place: Place
+    frames: tuple[Frame, ...]
+    block: str | None  # its class, if it is a module
+    copies: int
+    nodes: int  # of the graph
+    repeats: int  # those that are second or later copies
+    compilations: list[Compilation] = field(default_factory=list[Compilation])  # the forward, then the backward
+
+
+class EagerRun(NamedTuple):
+    """The job gave something to torch.compile, and has run it without ever compiling it."""
+
+    place: Place
+    name: str
+    compiled_at: Frame
+    called_at: Frame | None
+    method: str | None  # the module's method that the job called, such as "generate"
+    calls_forward: bool
+    wrapped: bool  # the call did go through torch.compile's wrapper
+    switch: str | None  # the variable that turned Dynamo off
+    seconds: float  # at least
+
+
 @dataclass(slots=True)
 class CompileHealth:
     notes: list[Note] = field(default_factory=list[Note])
@@ -65,3 +104,8 @@ class CompileHealth:
     caches: dict[str, CacheUse] = field(default_factory=dict[str, CacheUse])  # "FX graph", "AOTAutograd"
     compiles_by_frame: dict[int, tuple[int, Place]] = field(default_factory=dict[int, tuple[int, Place]])
     seconds: float | None = None  # a total that a benchmark harness printed
+    # From the probe alone:
+    cached_compiles: list[CachedCompile] = field(default_factory=list[CachedCompile])
+    spans: dict[ProcessId, list[CompileSpan]] = field(default_factory=dict[ProcessId, list[CompileSpan]])
+    repeated_blocks: list[RepeatedBlocks] = field(default_factory=list[RepeatedBlocks])
+    eager_runs: dict[Frame, EagerRun] = field(default_factory=dict[Frame, EagerRun])  # by torch.compile's line

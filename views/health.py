@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
+from ..analysis.caches.misses import cache_misses
 from ..analysis.compile_todo import (
     NOT_COMPILED,
     Todo,
@@ -12,14 +13,16 @@ from ..analysis.compile_todo import (
     todo_list,
     totals_by_kind,
 )
+from ..analysis.start import start_of
 from ..analysis.units import counted, duration, joined, listed, on_ranks, times
-from ..model.compiles import CacheUse, Compilation
+from ..model.compiles import CacheUse, Compilation, EagerRun
 from ..model.job import Activity
 from ..model.place import Place
 from ..model.run import Run
 from .compile_times import at_code, compile_times_sheet, in_function, to_edit
-from .phrases import labelled, nothing, of_rank, where
+from .phrases import at_frame, labelled, nothing, of_rank, where
 from .sheet.cells import Cell, Column, LazyRows, Row, RowBuilders, Sheet, Span, ViewOptions
+from .start import miss_row, start_row
 
 TITLE = "Compile health"
 
@@ -30,6 +33,7 @@ _COLUMNS = (
     Column("", stretch=True),
     Column("", right=True, drop=1),
 )
+_MOST_MISSES = 5
 _NO_GUARD = "TORCH_LOGS=recompiles, or inductop run, shows the guard that failed"
 
 
@@ -43,6 +47,8 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
     rows: RowBuilders = {}
     for activity in run.job.activities[-1:] if run.job else ():
         rows["now"] = partial(_activity_row, activity, options.now)
+    for group in options.once(cache_misses, run)[:_MOST_MISSES]:
+        rows["miss", group.why] = partial(miss_row, group)
     for item in items:
         rows[item.kind, at_code(item.notes[0]), item.notes[0].place, item.notes[0].reason] = partial(
             _todo_row, run, item
@@ -53,6 +59,10 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
         for frame, seen in health.compiles_by_frame.items():
             if str(frame) not in explained:
                 rows[frame] = partial(_frame_row, run, frame, *seen)
+    for eager in health.eager_runs.values():
+        rows[eager.compiled_at] = partial(_eager_row, eager)
+    if start := options.once(start_of, run):
+        rows["start"] = partial(start_row, start)
     if compilations:
         rows["time"] = partial(_time_row, compilations)
     if health.caches:
@@ -65,7 +75,7 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
         counted(len(compilations), "compile") if compilations else None,
         f"compiled in {duration(health.seconds)}" if health.seconds else None,
     )
-    return Sheet(TITLE, [Span(summary)], _COLUMNS, LazyRows.of(rows))
+    return Sheet(TITLE, [Span(summary)], _COLUMNS, LazyRows.of(rows), wraps=True)
 
 
 def _total_in_words(total: Todo) -> str:
@@ -100,6 +110,12 @@ def _what(item: Todo) -> str:
     """A tensor's guard is short and plain already, and has the sizes."""
     guard = item.notes[-1].reason
     return guard.partition(". Guard failed")[0] if guard.startswith("tensor '") else item.cause.what
+
+
+def _eager_row(eager: EagerRun) -> Row:
+    frame = eager.compiled_at
+    text = f"{eager.name}, given to torch.compile at {at_frame(frame)}, has run only eagerly"
+    return Row(None, [labelled("not compiled", text)], place=eager.place, copy=text, edit=(frame.path, frame.line))
 
 
 def _frame_row(run: Run, frame: int, compiles: int, place: Place) -> Row:

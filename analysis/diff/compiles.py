@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...model.run import Run
 from ..compile_todo import Todo, compile_seconds, compile_todo
 from ..units import duration, joined
+from .cache_keys import cache_key_changes
 from .change import Change, Subject
 
 RECOMPILE_LIMIT = "recompile limit"
@@ -24,6 +25,7 @@ def compile_changes(a: Run, b: Run) -> Iterator[Change]:
     breaks = [sum(item.kind == "graph break" for item in items) for items in (old, new)]
     if any(breaks):  # a log shows them only if it was asked to
         yield _count_change("graph breaks", *(f"{amount:,}" if amount else "none seen" for amount in breaks))
+    yield from cache_key_changes(a, b)
     yield from _time_change("compile", "compile time", _compile_seconds(a), _compile_seconds(b))
     yield from _time_change("tuning time", "tuning time", _tuning_seconds(a), _tuning_seconds(b))
 

@@ -6,6 +6,7 @@ from ...model.compiles import NoteKind
 from ...model.incidents import Frame
 from ...model.run import Run
 from ..compile_todo import Todo, compile_todo, totals_by_kind
+from ..guards import LET_IT_BE_DYNAMIC
 from ..units import counted, duration
 from .fix import Fix
 
@@ -59,4 +60,6 @@ def _part_of_all(item: Todo, totals: dict[NoteKind, Todo]) -> str:
 def _fix(item: Todo, what: str, fix: str, seconds: float | None) -> Fix:
     first = item.notes[0]
     frames = (Frame(first.path, first.line or 1, first.function or ""),) if first.path else ()
+    if fix == LET_IT_BE_DYNAMIC and first.compiled_at:
+        frames = (Frame(*first.compiled_at, ""),)
     return Fix(item.kind.replace(" ", "-"), what, fix, frames, seconds=seconds, place=first.place)

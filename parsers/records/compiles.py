@@ -1,10 +1,21 @@
-"""Compile times, recompiles, graph breaks, and the use of torch's caches."""
+"""Compile times and phases, recompiles, graph breaks, and the use of torch's caches."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from ...model.compiles import CacheUse, Compilation, Note, NoteKind, is_recompile, locate_like
+from ...model.compiles import (
+    CacheUse,
+    Compilation,
+    CompileSpan,
+    EagerRun,
+    Note,
+    NoteKind,
+    RepeatedBlocks,
+    is_recompile,
+    locate_like,
+)
 from ...model.incidents import Frame
+from ...model.requests import ProcessId
 from ...model.text import printable
 from ..compiles.dynamo import LIMIT_REACHED, GraphBreak, plain_guard
 from ..errors.stacks import FRAME
@@ -18,6 +29,7 @@ class CompilesReader(Reader):
         super().__init__(recording)
         self._forwards: dict[Key, Compilation] = {}
         self._recompiles: dict[Key, Note] = {}
+        self._blocks: dict[Key, RepeatedBlocks] = {}
 
     def handlers(self) -> Mapping[str, Handler]:
         return {
@@ -25,16 +37,51 @@ class CompilesReader(Reader):
             "compiled": self._compiled,
             "recompile": self._recompile,
             "graph break": self._break,
+            "phases": self._phases,
+            "repeated blocks": self._repeated_blocks,
+            "ran eagerly": self._ran_eagerly,
+            "compiled at last": self._compiled_at_last,
         }
 
     def _cache(self, record: Record, _: str) -> None:
         use = self.run.health.caches.setdefault(printable(record["cache"]), CacheUse(self.recording.place(record)))
         use.outcomes[printable(record["outcome"])] += int(record["count"])
 
+    def _phases(self, record: Record, host: str) -> None:
+        seconds = {printable(phase): float(each) for phase, each in record["seconds"].items()}
+        spans = self.run.health.spans.setdefault(ProcessId(host, int(record["pid"])), [])
+        self.run.keep(spans, CompileSpan(float(record["began"]), float(record["ended"]), seconds), "compile phases")
+
+    def _repeated_blocks(self, record: Record, host: str) -> None:
+        frames, block = tuple(frames_of(record["stack"])), text(record["block"])
+        copies, nodes, repeats = int(record["copies"]), int(record["nodes"]), int(record["repeats"])
+        blocks = RepeatedBlocks(self.recording.place(record), frames, block, copies, nodes, repeats)
+        self._blocks[_key(record, host)] = blocks
+        self.run.keep(self.run.health.repeated_blocks, blocks, "repeated blocks")
+
+    def _ran_eagerly(self, record: Record, _: str) -> None:
+        compiled_at, *called_at = frames_of(filter(None, [record["compiled_at"], record["called_at"]]))
+        self.run.health.eager_runs[compiled_at] = EagerRun(
+            self.recording.place(record),
+            printable(record["name"]),
+            compiled_at,
+            called_at[0] if called_at else None,
+            text(record["method"]),
+            bool(record["calls_forward"]),
+            bool(record["wrapped"]),
+            text(record["switch"]),
+            float(record["seconds"]),
+        )
+
+    def _compiled_at_last(self, record: Record, _: str) -> None:
+        self.run.health.eager_runs.pop(frames_of([record["compiled_at"]])[0], None)
+
     def _recompile(self, record: Record, host: str) -> None:
         note = self._recompiles[_key(record, host)] = self._note(record, "recompile")
         note.static = bool(record["static"]) if "static" in record else None
-        stack = _frames(record["stack"])
+        if compiled_at := record.get("compiled_at"):
+            note.compiled_at = printable(compiled_at[0]), int(compiled_at[1])
+        stack = frames_of(record["stack"])
         if guards := record["guards"]:
             note.reason, *others = dict.fromkeys(plain_guard(guard) for guard in guards)
             note.details = tuple(others)
@@ -51,7 +98,7 @@ class CompilesReader(Reader):
         for line in (f"Reason: {title}", *lines):
             read(note, line.strip())
         note.seconds = real(record["seconds"]) or None
-        _locate(note, _frames(record["stack"]))
+        _locate(note, frames_of(record["stack"]))
 
     def _compiled(self, record: Record, host: str) -> None:
         compilation = Compilation(
@@ -74,8 +121,11 @@ class CompilesReader(Reader):
                 locate_like(compilation, self._forwards[key])
         else:
             if compilation.path and "/torch/" in compilation.path:
-                _locate(compilation, _frames(record.get("callers", ())))
+                _locate(compilation, frames_of(record.get("callers", ())))
             self._forwards[key] = compilation
+        blocks = self._blocks.get(key)
+        if blocks and len(blocks.compilations) == int(compilation.backward):  # ids start again after a reset
+            blocks.compilations.append(compilation)
         if is_recompile(compilation.compile_id):
             self._count_as_recompile(record, key, compilation)
         self.run.keep(self.run.health.compilations, compilation, "compilations")
@@ -101,7 +151,7 @@ def _key(record: Record, host: str) -> Key:
     return host, record["pid"], record["compile_id"]
 
 
-def _frames(stack: Any) -> list[Frame]:
+def frames_of(stack: Any) -> list[Frame]:
     return [Frame(printable(path), int(line or 0), text(function) or "") for path, line, function in stack]
 
 

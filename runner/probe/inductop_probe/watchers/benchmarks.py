@@ -7,7 +7,7 @@ from types import CellType
 
 from ..hooks import observe, safely
 from ..records import ThisProcess, digest, emit_beside_log, finite
-from .compile_causes import own_callers
+from .compile_frames import own_callers
 from .searches import literal
 
 TYPE_CHECKING = False

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import sys
-
 from ..hooks import observe
 from ..records import emit_beside_log
+from .compile_calls import compiled_at
+from .compile_frames import current_compile_id, own_callers
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,8 +14,6 @@ if TYPE_CHECKING:
 
     from ..hooks import After
 
-_NOT_THE_JOBS_OWN = ("-packages/", "/lib/python", "/torch/_", "/torch/nn/", "<")
-_MOST_CALLERS = 3
 _MOST_GUARDS = 4
 _LONGEST = 2000
 
@@ -36,6 +34,7 @@ def watch_guards(subject: str, convert_frame: Any) -> None:
                 stack=[*own_callers(), function],
                 guards=[guard[:_LONGEST] for guard in (guards or ())[:_MOST_GUARDS]],
                 static=not convert_frame.config.automatic_dynamic_shapes,
+                compiled_at=compiled_at(),
             )
 
         return checked
@@ -66,18 +65,3 @@ def report_graph_breaks(metric: Callable[[str], Any], all_breaks: list[Any]) -> 
             reason=reason[:_LONGEST],
             seconds=(metric("dynamo_time_before_restart_s") or 0) / len(breaks),
         )
-
-
-def current_compile_id() -> str:
-    return str(sys.modules["torch._guards"].CompileContext.current_compile_id())
-
-
-def own_callers() -> list[tuple[str, int, str]]:
-    """The innermost frames of the job's own code that led here, outermost first."""
-    callers: list[tuple[str, int, str]] = []
-    frame = sys._getframe()  # pyright: ignore[reportPrivateUsage]
-    while (frame := frame.f_back) and len(callers) < _MOST_CALLERS:
-        code = frame.f_code
-        if not any(part in code.co_filename for part in _NOT_THE_JOBS_OWN):
-            callers.insert(0, (code.co_filename, frame.f_lineno, code.co_name))
-    return callers

@@ -5,10 +5,13 @@ from __future__ import annotations
 import sys
 
 from .. import hide_code_with
-from ..hooks import caller_variable, observe, safely
+from ..hooks import observe, safely
 from ..records import begin, emit_beside_log
-from ..system import reraise_if_the_jobs
-from .compile_causes import current_compile_id, own_callers, report_graph_breaks
+from .cache_keys import report_cost
+from .compile_calls import calls_under_way
+from .compile_causes import report_graph_breaks
+from .compile_frames import compiled_stack, current_compile_id, own_callers
+from .never_compiled import note_compiled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +37,8 @@ def watch_compiling(subject: str, callback: Any) -> None:
     def starting(_: Any, details: Any = None) -> None:
         trigger = details.callback_trigger.name if details else ""
         under_way.append((begin("compiling", _label(trigger)), _cache_counts()))
+        for _, code in calls_under_way():
+            note_compiled(code)
 
     def ending(*_: Any) -> None:
         end, before = under_way.pop()
@@ -62,13 +67,11 @@ def _label(trigger: str) -> str:
         return f"the backward of {_labels.get(current_compile_id(), 'a graph')}"
     if trigger in _TRIGGERS:
         return _TRIGGERS[trigger]
-    try:
-        code = caller_variable("_compile", "code")
-    except LookupError:
-        reraise_if_the_jobs()
+    stack = compiled_stack()
+    if stack is None:
         return "graph"
-    name, path, line = code.co_name, code.co_filename, code.co_firstlineno
-    if "/torch/" in path and (callers := own_callers()):  # torch's wrapper round a module says nothing to the user
+    *callers, (path, line, name) = stack
+    if "/torch/" in path and callers:  # torch's wrapper round a module says nothing to the user
         name, (path, line, _) = "a module", callers[-1]
     label = _labels[current_compile_id()] = f"{name} ({path.rpartition('/')[2]}:{line})"
     return label
@@ -95,6 +98,9 @@ def watch_times(subject: str, utils: Any) -> None:
         backward = field("is_forward") is False or type(metrics).__name__ == "BwdCompilationMetrics"
         if not backward:
             safely("graph breaks", report_graph_breaks, field, utils.graph_break_reasons)
+        total_s = field("entire_frame_compile_time_s") or seconds("duration_us", "inductor_compile_time_s")
+        backend_s, inductor_s = field("backend_compile_time_s"), field("inductor_compile_time_s")
+        report_cost(str(field("compile_id")), backward, total_s if backward else backend_s, inductor_s)
         emit_beside_log(
             "compiled",
             compile_id=str(field("compile_id")),
@@ -103,9 +109,9 @@ def watch_times(subject: str, utils: Any) -> None:
             line=field("co_firstlineno"),
             callers=own_callers(),
             backward=backward,
-            total_s=field("entire_frame_compile_time_s") or seconds("duration_us", "inductor_compile_time_s"),
-            backend_s=field("backend_compile_time_s"),
-            inductor_s=field("inductor_compile_time_s"),
+            total_s=total_s,
+            backend_s=backend_s,
+            inductor_s=inductor_s,
             autotune_s=seconds("compile_time_autotune_time_us"),
             failure=field("fail_type"),
             failure_reason=field("fail_reason") and field("fail_reason")[:300],

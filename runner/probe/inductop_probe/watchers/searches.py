@@ -9,6 +9,7 @@ from .. import load
 from ..hooks import caller_variable, observe, safely
 from ..records import begin, emit_beside_log, finite
 from ..system import get_ident, time
+from .compile_phases import timing_as
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ def watch(subject: str, autotuner: Any) -> None:
         return checked
 
     observe(subject, autotuner.Autotuner, "_bench", benchmarking)
+    observe(subject, autotuner.Autotuner, "_bench", timing_as("triton_tuning"))
     observe(subject, autotuner.OutOfResources, "__init__", running_short)
     if hasattr(autotuner.Autotuner, "check_disk_cache"):
         observe(subject, autotuner.Autotuner, "check_disk_cache", checking_disk)

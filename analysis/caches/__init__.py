@@ -1,0 +1,1 @@
+"""Why torch's compile caches missed."""

@@ -1,0 +1,67 @@
+"""The job's own calls of `torch.compile`: which line asked for the compile that is under way, and with what."""
+
+from __future__ import annotations
+
+import sys
+from weakref import WeakKeyDictionary
+
+from .. import FILE_PREFIX
+from ..hooks import observe
+from .compile_frames import is_the_jobs_own
+from .never_compiled import is_dynamo_wrapper, look_out_for
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from types import CodeType
+    from typing import Any
+
+    from ..hooks import After
+
+    Line = tuple[str, int, str]
+
+_ON_THE_WAY = ("torch/_dynamo/eval_frame.py", "torch/__init__.py", "torch/compiler/__init__.py", "nn/modules/module.py")
+
+# By the context that Dynamo makes for each call: the call's line, and the code that it was given.
+_calls: WeakKeyDictionary[Any, tuple[Line, CodeType | None]] = WeakKeyDictionary()
+
+
+def watch(subject: str, eval_frame: Any) -> None:
+    def optimizing(*_: Any, **options: Any) -> After | None:
+        call = None if options.get("disable") else _this_call()
+        if call is None:
+            return None
+        line, given = call
+        code = look_out_for(given, line)
+        return lambda context: context and _calls.update({context: (line, code)})
+
+    observe(subject, eval_frame, "_optimize", optimizing)
+
+
+def calls_under_way() -> Iterator[tuple[Line, CodeType | None]]:
+    """Those whose wrappers led here, innermost first."""
+    frame = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
+    while _calls and (frame := frame.f_back):
+        if is_dynamo_wrapper(frame.f_code) and (context := frame.f_locals.get("self")) in _calls:
+            yield _calls[context]
+
+
+def compiled_at() -> Line | None:
+    return next((line for line, _ in calls_under_way()), None)
+
+
+def _this_call() -> tuple[Line, Any] | None:
+    """None if a library made it."""
+    given, frame = None, sys._getframe()  # pyright: ignore[reportPrivateUsage]
+    while (frame := frame.f_back) and _is_on_the_way(frame.f_code):
+        if frame.f_code.co_name == "compile":  # the outer one of two is Module.compile
+            given = frame.f_locals.get("self", frame.f_locals.get("model"))
+    if frame is None or given is None or not is_the_jobs_own(frame.f_code.co_filename):
+        return None
+    return (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), given
+
+
+def _is_on_the_way(code: CodeType) -> bool:
+    """From the job's call to this file."""
+    is_torchs = code.co_name in ("optimize", "compile", "fn") and code.co_filename.endswith(_ON_THE_WAY)
+    return is_torchs or code.co_filename.startswith(FILE_PREFIX)
