@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from ...model.run import Run
+from .caches import cache_fixes
+from .compile_scope import compile_scope_fixes
 from .fix import Fix
 from .kernels import kernel_fixes
 from .no_gpu import no_gpu_fixes
@@ -13,6 +15,8 @@ from .tuning import tuning_fixes
 FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
     no_gpu_fixes,
     kernel_fixes,
+    cache_fixes,
+    compile_scope_fixes,
     recompile_fixes,
     time_fixes,
     tuning_fixes,

@@ -8,6 +8,7 @@ from ...model.run import Run
 from .activities import ActivitiesReader
 from .allocator import AllocatorReader
 from .benchmarks import BenchmarksReader
+from .cache_keys import CacheKeysReader
 from .compiles import CompilesReader
 from .holders import HoldersReader
 from .kernels import KernelsReader
@@ -28,6 +29,7 @@ READERS: list[type[Reader]] = [
     ActivitiesReader,
     AllocatorReader,
     BenchmarksReader,
+    CacheKeysReader,
     CompilesReader,
     HoldersReader,
     KernelsReader,

@@ -8,6 +8,7 @@ from ...model.run import Run
 from ...parsers.engine.line import count_lines
 from ...parsers.records.parser import RecordParser
 from .copies import missing_parts
+from .earlier_keys import MissExplainer
 from .record_files import RecordFiles
 from .saved import SavedRun, file_size
 
@@ -28,12 +29,15 @@ class RecordFollower:
         self._lines = _LineCounter(saved.log_path)
         self._parser = RecordParser(run, self._job, self._lines.line_at)
         self._files = RecordFiles(saved.records_folder, self._parser)
+        self._misses = MissExplainer(saved, run)
 
     def poll(self) -> bool:
         """Read whatever is new, and say whether the run changed."""
         had_ended = self.ended
         changed = not had_ended and self._follow_status()
-        changed |= self._files.read()
+        if self._files.read():
+            self._misses.explain_new_misses(self._job)
+            changed = True
         if self._job.ending and not had_ended:
             self._job.missing = missing_parts(self._saved, self._job, self._lines.furthest)
         return self._parser.reconcile(over=self.ended) or changed
