@@ -117,6 +117,12 @@ class Training:
     def count(self, figure: Figure) -> int:
         return sum(len(group.samples) for group in self.figures[figure])
 
+    def is_constant(self, figure: Figure) -> bool:
+        """As far as a few of its values show."""
+        lists = ((group.form.figures.index(figure), group.samples) for group in self.figures[figure])
+        few = ((index, (*samples[:: stride_for(len(samples), 8)], samples[-1])) for index, samples in lists)
+        return len({sample.values[index] for index, samples in few for sample in samples}) == 1
+
     def latest(self, figure: Figure) -> Value:
         return self.value(figure, max((group.samples[-1] for group in self.figures[figure]), key=_BY_OFFSET))
 

@@ -17,7 +17,7 @@ from .lines import StepLine
 
 _KEPT_WHOLE = 4096  # lines of a log
 _KEPT_WHOLE_OF_A_STATEMENT = 256
-_BUCKETS = 192  # a bucket is this many times smaller than the number of lines before it
+_BUCKETS = 128  # a bucket is this many times smaller than the number of lines before it
 _SMALLEST_BUCKET = 8
 _FIGURES_A_BUCKET = 6  # with more figures than this, each of which keeps two lines, buckets are larger
 _LAST_LINES = 256  # kept whole where the steps end, for the rate and its stalls

@@ -120,7 +120,7 @@ def _is_minor(training: Training, figure: Figure) -> bool:
     if figure.name.endswith(" share"):
         return True
     if figure.kind in ("other", "skipped", "loss scale"):
-        return len({value.value for value in training.series(figure, 16)}) == 1
+        return training.is_constant(figure)
     return training.count(figure) == 1
 
 
