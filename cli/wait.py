@@ -44,5 +44,5 @@ def wait(targets: list[str], *, timeout_s: float, hang_s: float) -> int:
             "crash": "it has not gone on since the crash, though it is not seen to have exited",
             "nan": None,  # the verdict says it
         }[reason]
-        write_brief(monitor, ViewOptions(live=True, grew=True, now=time.time()), sys.stdout, why)
+        write_brief(monitor, ViewOptions(live=True, has_writer=True, now=time.time()), sys.stdout, why)
     return EXIT_CODES["incomplete" if reason in (None, "prompt") else "failed"]

@@ -15,7 +15,7 @@ from .steps.words import latest_loss, position
 def summarise(run: Run, now: float | None) -> Summary:
     """`now` is given for a job that is still running."""
     live = now is not None
-    options = ViewOptions(live=live, grew=live, now=now)
+    options = ViewOptions(live=live, has_writer=live, now=now)
     verdict, head, progress = options.once(judge, run), headline(run, options), options.once(progress_of, run)
     training = progress.training
     cause, cause_key = _cause(run, verdict, options) if verdict.status == "failed" else (None, None)

@@ -186,13 +186,13 @@ def test_torch_jobs_that_were_launched_otherwise_are_found():
 
 
 def test_a_log_that_is_being_written_is_live():
-    with subprocess.Popen(["sh", "-c", f"exec >a.log; echo begun; {WAIT_FOR_GO}"]) as writer:
+    with subprocess.Popen(["sh", "-c", f"exec >a.log; {WAIT_FOR_GO}"]) as writer:
         try:
             until(lambda: Path("a.log").exists())
             (job,) = listed(".")["jobs"]
         finally:
             Path("go").touch()
-    assert (job["live"], job["pid"]) == (True, writer.pid)
+    assert (job["live"], job["pid"], job["headline"]) == (True, writer.pid, "no failure so far")
     assert not listed("a.log")["jobs"][0]["live"]
 
 

@@ -28,7 +28,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
         running = job.ending is None and job.trouble is None
     else:
         expects_more = unfinished or (options.grew and verdict.status in ("no-failure-seen", "incomplete"))
-        running = options.live and expects_more and quiet is not None and quiet < QUIET_S
+        running = options.has_writer or (options.live and expects_more and quiet is not None and quiet < QUIET_S)
     crash = verdict.crash
     if crash:
         unsettled = crash.caught and (running if job else options.grew and quiet is not None and quiet < _UNSETTLED_S)
@@ -42,7 +42,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     if crash and running and job and job.prompt:
         add_prompt(head, job.prompt, options)
     say_where_stuck(head, run, verdict, options, running=running)
-    if not job and options.live and quiet is not None and quiet >= QUIET_S and (options.grew or unfinished):
+    if not (job or running) and options.live and (quiet or 0) >= QUIET_S and (options.grew or unfinished):
         head.facts.append(f"no output for {duration(quiet)}")
     tell_of_steps(head, run, options, verdict, running=running)
     tell_of_nans(head, run, options, verdict, running=running)

@@ -55,6 +55,7 @@ class ViewOptions:
     live: bool = False  # more may come
     has_keys: bool = False  # it is drawn on the screen, so advice may name a key
     grew: bool = False  # the log has been seen to grow
+    has_writer: bool = False  # a process on this machine is known to be writing the log
     now: float | None = None  # Unix time; None in a report on a log
     awaited: str | None = None  # the id of a request whose answers have been waited for
     earlier: tuple[str, Run] | None = None  # the last run of the same command that tuned, and its name
