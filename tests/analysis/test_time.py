@@ -1,0 +1,134 @@
+from pathlib import Path
+
+import pytest
+from inside_kit import fed, text_of
+from job_kit import reopen
+from json_kit import report_object
+
+from inductop.analysis.fixes.time import time_fixes
+from inductop.analysis.time.processes import gpu_idle_share, rank_times
+from inductop.runner.store.saved import SavedRun
+from inductop.views.sheet.cells import ViewOptions
+from inductop.views.time import time_pane
+
+RECORDED = Path(__file__).parents[1] / "saved" / "time"
+
+
+def recorded(name):
+    return reopen(SavedRun(RECORDED / name))
+
+
+# On an H100. The real gain is from the job's own mean step, with and without its fix.
+@pytest.mark.parametrize(
+    ("name", "kind", "code", "real_gain"),
+    [
+        ("loader", "loader", "np.sort(", 0.61),
+        ("sync", "sync", ".item()", 0.34),
+        ("checkpoint", "checkpoint", "torch.save(", 0.36),
+        ("copy", "copy", "table.to(device)", 0.48),
+        ("empty-cache", "empty_cache", "empty_cache()", 0.20),
+        ("launch", "launches", "model(tokens)", 0.90),
+    ],
+)
+def test_a_recorded_job_gets_its_line_and_gain(name, kind, code, real_gain):
+    (fix,) = time_fixes(recorded(name))
+    assert (fix.kind, fix.rank) == (kind, None)
+    assert code in fix.user_frame.code
+    assert fix.share == pytest.approx(real_gain, abs=0.105)
+
+
+def test_a_job_on_another_stream_is_not_taken_for_idle():
+    run = recorded("side-stream")
+    assert list(time_fixes(run)) == []
+    assert gpu_idle_share(run) < 0.05
+
+
+def test_the_rank_that_nccl_waits_for_is_named():
+    (fix,) = report_object(recorded("nccl"))["fixes"][:1]
+    assert (fix["rank"], fix["code_line"]) == (1, 27)
+    assert "read_shard()" in fix["what"]
+
+
+def test_the_pane_splits_a_step_and_a_stall_has_its_period():
+    run = recorded("checkpoint")
+    assert "every 25 steps" in next(time_fixes(run)).what
+    shown = text_of(time_pane(run, ViewOptions()))
+    assert all(words in shown for words in ("ms a step", "GPU busy", "checkpoint", "slow_jobs.py:115"))
+    (rank,) = report_object(run)["time"]["ranks"]
+    assert sum(rank["activities"].values()) == pytest.approx(1)
+
+
+LIBRARIES = "/venv/lib/python3.12/site-packages"
+MODULE_CALL = (f"{LIBRARIES}/torch/nn/modules/module.py", 1, "_call_impl", "")
+BACKWARD = (f"{LIBRARIES}/torch/_tensor.py", 1, "backward", "")
+SAVE = (f"{LIBRARIES}/torch/serialization.py", 1, "save", "")
+TRAINER = (f"{LIBRARIES}/transformers/trainer.py", 1, "train", "")
+LIGHTNING = (f"{LIBRARIES}/lightning/pytorch/trainer/trainer.py", 1, "fit", "")
+EVERY_STEP = [96, 97, 98, 99]
+
+
+def own(line, function="<module>", code=""):
+    return ("/job/train.py", line, function, code)
+
+
+def sampled(*stacks, steps=100, on_gpu=False):
+    """A window in which the model works for 6 s. A stack is its frames, callee, seconds, seconds in Python, and ticks."""
+    work = [([own(10), MODULE_CALL], "", 2, 0, EVERY_STEP), ([own(11), BACKWARD], "", 4, 0, EVERY_STEP), *stacks]
+    frames = list(dict.fromkeys(frame for stack in work for frame in stack[0]))
+    window = {"kind": "time", "time": 100, "since": 0, "steps": steps, "on_gpu": on_gpu, "not_queried": None}
+    return fed(
+        {
+            **window,
+            "requests": [],
+            "known": [0, 0],
+            "frames": frames,
+            "stacks": [([frames.index(frame) for frame in stack[0]], stack[1]) for stack in work],
+            "totals": [(n, each[2] * 1000, each[3] * 1000, 0, 0, each[4]) for n, each in enumerate(work)],
+        }
+    )
+
+
+def kinds(run):
+    return [fix.kind for fix in time_fixes(run)]
+
+
+def test_on_a_cpu_only_python_is_blamed_and_not_tensor_work():
+    line = [own(12), own(3, "score")]
+    assert kinds(sampled((line, "", 4, 4, EVERY_STEP))) == ["python"]
+    assert kinds(sampled((line, "", 4, 0, EVERY_STEP))) == []
+
+
+def test_with_no_load_to_go_by_a_wait_for_the_gpu_is_never_named():
+    assert kinds(sampled(([own(12)], "loss.item", 30, 0, EVERY_STEP), on_gpu=True)) == []
+    (fix,) = time_fixes(sampled(([own(12)], "time.sleep", 4, 0, EVERY_STEP), on_gpu=True))
+    assert (fix.kind, fix.share) == ("wait", None)
+
+
+def test_what_happened_once_is_no_fix_unless_it_is_a_checkpoint_that_is_not_yet_due_again():
+    assert kinds(sampled(([own(12)], "time.sleep", 4, 0, [80]))) == []
+    assert kinds(sampled(([own(12), SAVE], "", 4, 0, [20]))) == []
+    assert kinds(sampled(([own(12), SAVE], "", 4, 0, [80]))) == ["checkpoint"]
+
+
+@pytest.mark.parametrize("function", [[own(3, "evaluate")], []])
+def test_validation_is_time_spent_and_no_fault(function):
+    ticks = [25, 50, 75]
+    run = sampled(([own(14), *function, MODULE_CALL], "", 2, 0, ticks), ([own(15), *function], "", 3, 3, ticks))
+    assert kinds(run) == []
+    assert rank_times(run)[0].breakdown.seconds_by_activity()["validation"] == 5
+
+
+def test_a_server_that_waits_for_requests_gets_shares_and_no_fix():
+    run = sampled(([own(9), ("/usr/lib/python3.12/queue.py", 1, "get", "")], "", 14, 0, [0, 50, 98, 99]), steps=None)
+    assert kinds(run) == []
+    assert "waiting 70%" in text_of(time_pane(run, ViewOptions()))
+
+
+@pytest.mark.parametrize(("framework", "argument"), [(TRAINER, "save_steps"), (LIGHTNING, "every_n_train_steps")])
+def test_a_frameworks_line_is_answered_with_its_argument(framework, argument):
+    (fix,) = time_fixes(sampled(([own(12), framework, SAVE], "", 3, 0, [25, 50, 75])))
+    assert argument in fix.fix
+    assert fix.what == "a checkpoint takes 1.0 s every 25 steps"
+    (fix,) = time_fixes(sampled(([own(12), framework, own(3, "on_step_end"), SAVE], "", 3, 0, [25, 50, 75])))
+    assert argument not in fix.fix
+    assert fix.user_frame.line == 3
