@@ -1,4 +1,7 @@
-"""What is known of a launched job beyond its output. Times are Unix times, sizes are bytes."""
+"""What is known of a launched job beyond its output. Times are Unix times, sizes are bytes.
+
+Each list of samples is in order of time. It holds the items of a `Series`, so a long run's older ones are thinned out.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -45,6 +48,23 @@ class Allocator:
     gpu_uuid: str | None = None
     samples: list[AllocatorSample] = field(default_factory=list[AllocatorSample])
     exited: float | None = None  # when its process was found gone
+
+
+class HostSample(NamedTuple):
+    time: float
+    used: int  # by the job and its workers. Shared pages count once, and the page cache not at all
+    in_workers: int  # the part of it that only forked workers hold
+    free: int  # that can still be had, by the job or by others under the same limit
+    cores: float  # that the job kept busy
+
+
+@dataclass(slots=True)
+class HostMemory:
+    """Of the host where the job was launched."""
+
+    limit: int
+    by_cgroup: bool  # False if the limit is all that the machine has
+    samples: list[HostSample] = field(default_factory=list[HostSample])
 
 
 class Mark(NamedTuple):
@@ -148,6 +168,7 @@ class Job:
     versions: dict[str, str] = field(default_factory=dict[str, str])  # "torch", "triton", "python"
     gpus: list[Gpu] = field(default_factory=list[Gpu])
     allocators: list[Allocator] = field(default_factory=list[Allocator])
+    host_memory: HostMemory | None = None
     gpus_unavailable: str | None = None  # why there are none: "no NVIDIA driver"
     marks: list[Mark] = field(default_factory=list[Mark])  # in order of time
     activities: list[Activity] = field(default_factory=list[Activity])  # oldest first, so the last is the innermost
@@ -157,6 +178,7 @@ class Job:
     pulse: Pulse | None = None
     # For each of its processes on the launching host: the cores that it kept busy, when it was last looked at.
     cores_by_pid: dict[int, float] = field(default_factory=dict[int, float])
+    last_pids: tuple[int, ...] = ()  # those of them that were there at the last look
     cores_allowed: float | None = None  # by its CPU affinity and its cgroup's quota
     clock: list[Tick] = field(default_factory=list[Tick])  # about one a second; older ones are thinned out
     settings: dict[str, str] = field(default_factory=dict[str, str])  # the variables set that advice may name

@@ -1,21 +1,20 @@
 """Samples of torch's allocator, and its count of OOMs."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 
 from ...model.job import Allocator, AllocatorSample, Mark
-from .reader import Handler, Reader, Record, Recording, erase_sample, text, whole
+from ...model.series import Series
+from .reader import Handler, Reader, Record, Recording, text, whole
 
 
 class AllocatorReader(Reader):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
-        self._allocators: dict[tuple[str, int, int], Allocator] = {}
+        self._allocators: dict[tuple[str, int, int], tuple[Allocator, Series[AllocatorSample]]] = {}
 
     def handlers(self) -> Mapping[str, Handler]:
         return {"memory": self._memory, "oom": self._oom}
-
-    def erasers(self) -> Mapping[str, Handler]:
-        return {"memory": self._erase}
 
     def reconcile(self, *, over: bool) -> bool:
         for allocator in self.job.allocators:
@@ -27,14 +26,13 @@ class AllocatorReader(Reader):
         allocated, reserved, peak = record["bytes"]
         sample = AllocatorSample(float(record["time"]), int(allocated), int(reserved), int(peak))
         pid, device = int(record["pid"]), int(record["device"])
-        if (allocator := self._allocators.get((host, pid, device))) is None:
-            allocator = self._allocators[host, pid, device] = Allocator(pid, None, device, text(record.get("gpu")))
-            self.job.allocators.append(allocator)
-        allocator.samples.append(sample)
+        if (host, pid, device) not in self._allocators:
+            self.job.allocators.append(Allocator(pid, None, device, text(record.get("gpu"))))
+            self._allocators[host, pid, device] = self.job.allocators[-1], Series(attrgetter("allocated"))
+        allocator, series = self._allocators[host, pid, device]
+        series.add(sample)
+        allocator.samples = series.items
         allocator.rank = whole(record.get("rank"))
-
-    def _erase(self, record: Record, host: str) -> None:
-        erase_sample(self._allocators[host, record["pid"], record["device"]].samples, record)
 
     def _oom(self, record: Record, _: str) -> None:
         self.recording.mark(Mark(float(record["time"]), "oom", f"cuda:{int(record['device'])}"))

@@ -1,32 +1,43 @@
-"""The recorder's own records: the GPUs, and whether the job's processes are working."""
+"""The recorder's own records: the GPUs, the host's memory and cores, and whether the job's processes are working."""
 
 from collections.abc import Mapping
+from itertools import pairwise
+from operator import attrgetter
+from typing import NamedTuple
 
-from ...model.job import Gpu, GpuSample, Pulse, Tick
+from ...model.job import Gpu, GpuSample, HostMemory, HostSample, Pulse, Tick
+from ...model.series import Series
 from ...model.text import printable
-from .reader import Handler, Reader, Record, Recording, erase_sample, real, text, whole
+from .reader import Handler, Reader, Record, Recording, real, text, whole
 
 _LONGEST_PULSE_S = 10.0  # pulses that are further apart had others between them
+
+
+class _Look(NamedTuple):
+    """What a pulse saw of the log. The job's clock has only those that saw it grow."""
+
+    time: float
+    tick: Tick
 
 
 class VitalsReader(Reader):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
-        self._ticks: list[tuple[float, Tick]] = []  # of every pulse, with its time; the clock has those that advance
-        self._clock_is_stale = False
+        self._gpu_series: list[Series[GpuSample]] = []
+        self._host_series = Series[HostSample](attrgetter("used"))
+        self._looks = Series[_Look](attrgetter("tick.log_bytes"))
 
     def handlers(self) -> Mapping[str, Handler]:
-        return {"gpus": self._gpus, "sample": self._sample, "pulse": self._pulse, "exited": self._exited}
-
-    def erasers(self) -> Mapping[str, Handler]:
-        return {"sample": self._erase_sample, "pulse": self._erase_pulse}
+        return {
+            "gpus": self._gpus,
+            "sample": self._sample,
+            "host": self._host,
+            "cpu": self._cpu,
+            "pulse": self._pulse,
+            "exited": self._exited,
+        }
 
     def reconcile(self, *, over: bool) -> bool:
-        if self._clock_is_stale:
-            self._clock_is_stale = False
-            self.job.clock = []
-            for index in range(len(self._ticks)):
-                self._advance_clock(index)
         for allocator in self.job.allocators:
             if allocator.gpu_uuid:
                 allocator.gpu_uuid = _as_nvml_names_it(self.job.gpus, allocator.gpu_uuid)
@@ -35,13 +46,25 @@ class VitalsReader(Reader):
     def _gpus(self, record: Record, _: str) -> None:
         self.job.gpus_unavailable = text(record["unavailable"])
         self.job.gpus = [_gpu(facts) for facts in record["gpus"]]
+        self._gpu_series = [Series(lambda sample: sample.used or 0) for _ in self.job.gpus]
 
     def _sample(self, record: Record, _: str) -> None:
         time = float(record["time"])
-        for gpu, (used, own, busy, *rest) in zip(self.job.gpus, record["gpus"], strict=True):
+        for gpu, series, fields in zip(self.job.gpus, self._gpu_series, record["gpus"], strict=True):
+            used, own, busy, *rest = fields
             power, limit, celsius, throttles = rest[:4] or (None, None, None, ())
             figures = whole(used), whole(own), whole(busy), real(power), real(limit), whole(celsius)
-            gpu.samples.append(GpuSample(time, *figures, tuple(map(printable, throttles))))
+            series.add(GpuSample(time, *figures, tuple(map(printable, throttles))))
+            gpu.samples = series.items
+
+    def _host(self, record: Record, _: str) -> None:
+        self.job.host_memory = HostMemory(int(record["limit"]), bool(record["by_cgroup"]))
+        self.job.cores_allowed = float(record["cores"])
+
+    def _cpu(self, record: Record, _: str) -> None:
+        latest = {int(pid): float(cores) for pid, cores in record["cores"].items()}
+        self.job.cores_by_pid.update(latest)
+        self.job.last_pids = tuple(latest)
 
     def _pulse(self, record: Record, _: str) -> None:
         time = float(record["time"])
@@ -50,23 +73,27 @@ class VitalsReader(Reader):
         processes, elsewhere = whole(record.get("processes")), text(record.get("elsewhere"))
         self.job.pulse = Pulse(time, last_output, last_busy, compilers, processes, elsewhere)
         size = self.recording.log_bytes(record)
-        tick = Tick(last_output, self.recording.line_at(size), size)
-        self._ticks.append((time, tick))
-        self._advance_clock(len(self._ticks) - 1)
+        self._add_look(_Look(time, Tick(last_output, self.recording.line_at(size), size)))
+        if (host := self.job.host_memory) and record.get("host"):
+            used, in_workers, free, cores = record["host"][:4]
+            self._host_series.add(HostSample(time, int(used), int(in_workers), int(free), float(cores)))
+            host.samples = self._host_series.items
 
-    def _advance_clock(self, index: int) -> None:
-        clock, (_, tick) = self.job.clock, self._ticks[index]
+    def _add_look(self, look: _Look) -> None:
+        known = len(self._looks.items)
+        self._looks.add(look)
+        looks = self._looks.items
+        if len(looks) <= known:  # they have been thinned out, so the clock is made afresh
+            self.job.clock, known = [], 0
+        if not known:
+            self._advance_clock(looks[0].tick, looks[0].tick.time)
+        for previous, each in pairwise(looks[max(0, known - 1) :]):
+            self._advance_clock(each.tick, previous.time)
+
+    def _advance_clock(self, tick: Tick, previous_pulse: float) -> None:
+        clock = self.job.clock
         if tick.log_bytes > (clock[-1].log_bytes if clock else 0):
-            previous_pulse = self._ticks[index - 1][0] if index else tick.time
             clock.append(tick._replace(since=previous_pulse) if tick.time - previous_pulse > _LONGEST_PULSE_S else tick)
-
-    def _erase_sample(self, record: Record, _: str) -> None:
-        for gpu in self.job.gpus:
-            erase_sample(gpu.samples, record)
-
-    def _erase_pulse(self, record: Record, _: str) -> None:
-        erase_sample(self._ticks, record)
-        self._clock_is_stale = True
 
     def _exited(self, record: Record, _: str) -> None:
         self.recording.exits.update(dict.fromkeys(record["pids"], float(record["time"])))

@@ -7,7 +7,9 @@ import pytest
 from inductop.analysis.advice.growth import growth, lasting_growth
 from inductop.model.job import Job
 from inductop.model.run import Run
+from inductop.model.series import Series
 from inductop.parsers.records.parser import RecordParser
+from inductop.parsers.records.thinning import thinned
 from inductop.runner.store.record_files import RecordFiles
 
 GIB = 1 << 30
@@ -72,10 +74,29 @@ def whole(tmp_path_factory):
     return read_growing(tmp_path_factory.mktemp("records"), [])
 
 
-@pytest.mark.parametrize("cuts", [1, 4, 40])
-def test_what_is_kept_does_not_depend_on_when_the_files_were_read(whole, tmp_path, cuts):
-    chance = random.Random(cuts)
-    assert read_growing(tmp_path, sorted(chance.random() for _ in range(cuts))) == whole
+def test_a_run_that_is_followed_stays_bounded_and_gives_the_same_answers(whole, tmp_path):
+    job = read_growing(tmp_path, [part / 50 for part in range(1, 50)]).job
+    lists = [job.clock, job.gpus[0].samples, *(allocator.samples for allocator in job.allocators)]
+    assert max(map(len, lists)) <= Series(float).limit < TICKS
+    assert [each.samples[-1] for each in job.allocators] == [each.samples[-1] for each in whole.job.allocators]
+    assert (job.marks, job.clock[-1]) == (whole.job.marks, whole.job.clock[-1])
+    assert all(tick.time == 1.8e9 + 6 * tick.line for tick in job.clock)
+    assert lasting_growth(job).bytes_per_s == pytest.approx(GIB / 2000, rel=0.1)
+
+
+def test_each_series_keeps_its_last_sample_whatever_the_order_of_its_fields():
+    records = [
+        {"device": device, "bytes": [tick, 0, 0], "pid": pid, "time": tick, "kind": "memory"}
+        for tick in range(9)
+        for pid in (7, 8, 9)[: 3 if tick < 4 else 2]
+        for device in (0, 1)
+    ]
+    records.insert(5, {"pid": 6, "kind": "test"})
+    text = b"cut\n" + b"".join(json.dumps(each, separators=(",", ":")).encode() + b"\n" for each in records) + b"cut"
+    first, *kept, last = thinned(text).split(b"\n")
+    assert first == last == b"cut"
+    expected = [(6, None), *[(9, 3)] * 2, *[(7, 8)] * 2, *[(8, 8)] * 2]
+    assert [(each["pid"], each.get("time")) for each in map(json.loads, kept)] == expected
 
 
 def test_old_samples_are_thinned_and_nothing_else_is(whole):
