@@ -1,15 +1,18 @@
-"""The GPU memory pane. What the log printed, what the job's recorder sampled and this machine now stay apart."""
+"""The memory pane. What the log printed, what the job's recorder sampled and this machine now stay apart."""
 
 from collections.abc import Sequence
 from functools import partial
 
+from ..analysis.advice.growth import Growth
 from ..analysis.advice.oom import Diagnosis, diagnose, held_by_others, non_pytorch, shortfall
 from ..analysis.holders import census_at
-from ..analysis.units import counted, joined, listed, on_ranks, size, times
-from ..model.job import Gpu
+from ..analysis.leaks import leaks
+from ..analysis.units import counted, duration, joined, listed, on_ranks, size, times
+from ..model.job import Gpu, Job
 from ..model.memory import MemoryReading, Oom
 from ..model.run import Run
-from .holders import split_lines
+from .holders import holders_pane, split_lines
+from .host import host_rows
 from .incident import incident_sheet
 from .phrases import FATES, at_frame, glyph, labelled, nothing, of_rank, where, worst
 from .sheet.bars import Part, legend, stacked
@@ -24,15 +27,16 @@ _MOST_ROWS = 100
 
 def memory_pane(run: Run, options: ViewOptions) -> Sheet:
     ooms, readings = of_rank(run.ooms, options), of_rank(run.readings, options)
-    sampled = job_timeline(run, run.job, options) if run.job else {}
+    sampled = _sampled_rows(run, run.job, options) if run.job else {}
     local: Sequence[Gpu] | str | None = None if run.job else options.local_gpus
     no_gpu = f"this machine: {local}" if isinstance(local, str) else ""
     # A graph must not be pushed out of a small pane, so beside one the first OOM takes a line and the others follow.
-    brief = bool(sampled) and not options.roomy
+    on_gpus = run.job is not None and any(each.samples for each in (*run.job.gpus, *run.job.allocators))
+    brief = on_gpus and not options.roomy
     errors = list(_oom_rows(run, ooms, brief=brief).items())
     first, others = (errors[:1], errors[1:]) if brief else (errors, [])
     rows = dict(first) | sampled | dict(others) | _reading_rows(run, readings)
-    rows |= printed_memory_rows(run, options, charted=not sampled and not errors)
+    rows |= printed_memory_rows(run, options, charted=not on_gpus and not errors)
     if local and not isinstance(local, str):
         if not rows:
             rows["none"] = partial(Row, None, [Span(_why_nothing(run)[0], "dim")])
@@ -42,7 +46,32 @@ def memory_pane(run: Run, options: ViewOptions) -> Sheet:
     fatal = any(oom.fatal for oom in ooms)
     summary = [Span(counted(len(ooms), "OOM"), "bad" if fatal else "plain")] if ooms else []
     only_host = bool(ooms) and len(rows) == len(errors) and all(oom.backend == "host" for oom in ooms)
-    return Sheet("Memory" if only_host else TITLE, summary, rows=LazyRows.of(rows), footer=no_gpu, wraps=True)
+    return Sheet(
+        "Memory" if only_host or "host" in rows else TITLE, summary, rows=LazyRows.of(rows), footer=no_gpu, wraps=True
+    )
+
+
+def _sampled_rows(run: Run, job: Job, options: ViewOptions) -> RowBuilders:
+    """What leaks comes first. Its warning follows its chart, since the verdict warns too."""
+    found = options.once(leaks, run)
+    on_gpu = next((growth for growth in found if not growth.on_host), None)
+    on_host = next((growth for growth in found if growth.on_host), None)
+    gpus = job_timeline(job, options, leaking=on_gpu is not None)
+    host = host_rows(run, job, options, leaking=on_host is not None, beside_gpus=bool(gpus))
+    for rows, growth in ((gpus, on_gpu), (host, on_host)):
+        if growth:
+            rows["growth", growth.on_host] = partial(_growth_row, growth, ended=job.ending is not None)
+    return host | gpus if on_host and not on_gpu else gpus | host
+
+
+def _growth_row(found: Growth, *, ended: bool) -> Row:
+    rate = f"{size(found.bytes_per_s)} a second"
+    if ended:
+        text = f"? {found.label} grew by {rate} until the end"
+    else:
+        left = f": full in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
+        text = f"? {found.label} grows by {rate}{left}"
+    return Row(("growth", found.on_host), [lambda _: [Span(text, "warn")]], open=holders_pane)
 
 
 def _why_nothing(run: Run) -> tuple[str, str]:

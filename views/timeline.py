@@ -6,24 +6,14 @@ from functools import partial
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
-from ..analysis.advice.growth import Growth, lasting_growth
-from ..analysis.advice.oom import LEAK_ADVICE
-from ..analysis.holders import explain_leak
 from ..analysis.units import duration, joined, on_ranks, size
 from ..model.job import Allocator, AllocatorSample, Gpu, GpuSample, Job
-from ..model.run import Run
 from .cards import card_state
-from .holders import holders_pane
+from .memory_chart import axis, fullest_by_column, is_flat, label, moments, round_up
 from .phrases import labelled, unbroken
 from .sheet.bars import Part, graph, legend
-from .sheet.cells import Cell, Graph, Row, RowBuilders, Span, Spans, Tone, ViewOptions
+from .sheet.cells import Cell, Graph, Row, RowBuilders, Span, Spans, ViewOptions
 
-_MARKS: dict[str, tuple[str, Tone]] = {  # a later one hides an earlier one in the same column
-    "test": ("·", "dim"),
-    "compile": ("c", "dim"),
-    "tuning": ("t", "series3"),
-    "oom": ("✗", "bad"),
-}
 _MOST_POINTS = 480  # of one graph, shared among the GPUs
 _MOST_ALLOCATORS = 16
 _HEADROOM = 1.05
@@ -45,24 +35,35 @@ class _Levels(NamedTuple):
         return max(self.own or 0, self.reserved)
 
 
+class _Card(NamedTuple):
+    gpu: Gpu
+    allocators: list[Allocator]
+    points: list[_Levels]
+
+
 def local_timeline(gpus: Sequence[Gpu]) -> RowBuilders:
     rule = Row(None, [lambda width: [Span("── this machine, now ".ljust(width, "─"), "dim")]])
     return {"local": lambda: rule, **{gpu.uuid: partial(_local_row, gpu, _height(gpus)) for gpu in gpus}}
 
 
-def job_timeline(run: Run, job: Job, options: ViewOptions) -> RowBuilders:
+def job_timeline(job: Job, options: ViewOptions, *, leaking: bool) -> RowBuilders:
     allocators = [a for a in job.allocators if a.samples and options.rank in (None, a.rank)]
     in_use = [gpu for gpu in job.gpus if gpu.samples and any(a.gpu_uuid == gpu.uuid for a in allocators)]
     gpus = in_use or [gpu for gpu in job.gpus if gpu.samples]
-    rows: RowBuilders = {}
+    count = max(_MOST_POINTS // max(1, len(gpus)), _MOST_POINTS // 4)
+    cards: list[_Card] = []
     for gpu in gpus:
-        rows[gpu.uuid] = partial(_gpu_row, job, gpu, gpus, [a for a in allocators if a.gpu_uuid == gpu.uuid], options)
-    if found := options.once(lasting_growth, job):  # after the graph, since the verdict line warns too
-        rows["growth"] = partial(_growth_row, run, found, options, ended=job.ending is not None)
+        own = [allocator for allocator in allocators if allocator.gpu_uuid == gpu.uuid]
+        cards.append(_Card(gpu, own, _points(gpu, own, moments(job.started, gpu.samples[-1].time, count))))
+    ran_out = any(mark.kind == "oom" for mark in job.marks)
+    charted = (
+        options.roomy or leaking or ran_out or not all(is_flat([p.job or p.used for p in c.points]) for c in cards)
+    )
+    rows: RowBuilders = {card.gpu.uuid: partial(_gpu_row, job, card, gpus, options, charted=charted) for card in cards}
     placed = {gpu.uuid for gpu in gpus}
     for allocator in [a for a in allocators if options.roomy or a.gpu_uuid not in placed][-_MOST_ALLOCATORS:]:
         rows[allocator.rank, allocator.pid, allocator.device] = partial(_allocator_row, allocator)
-    if options.roomy and job.marks:
+    if options.roomy and job.marks and cards:
         rows["marks"] = partial(Row, None, [Span("marks: c compile · t tuning · dot test · ✗ out of memory", "dim")])
     return rows
 
@@ -75,7 +76,7 @@ def _local_row(gpu: Gpu, height: int) -> Row:
         return [list[Part]()] * (width - len(recent)) + recent
 
     title = _title(gpu, f"{size(used[-1] if used else None)} of {size(gpu.total)}", ended=False)
-    return Row(None, [title], [graph(columns, gpu.total, _label(gpu.total), height)] if gpu.total else [])
+    return Row(None, [title], [graph(columns, gpu.total, label(gpu.total), height)] if gpu.total else [])
 
 
 def _allocator_row(allocator: Allocator) -> Row:
@@ -85,42 +86,29 @@ def _allocator_row(allocator: Allocator) -> Row:
     return Row(None, [labelled(who, figures)])
 
 
-def _growth_row(run: Run, found: Growth, options: ViewOptions, *, ended: bool) -> Row:
-    rate = f"{size(found.bytes_per_s)} a second"
-    if ended:
-        text = f"? {found.label} grew by {rate} until the end"
-    else:
-        left = f": full in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
-        text = f"? {found.label} grows by {rate}{left}"
-    holder = options.once(explain_leak, run)
-    advice = holder.advice if holder else LEAK_ADVICE
-    if not options.roomy:  # the verdict line has the rest
-        return Row("growth", [lambda _: [Span(text, "warn")]], open=holders_pane, copy=advice)
-    under = [*([f"  {holder.fact}"] if holder else []), labelled("  next", advice, "accent")]
-    return Row("growth", [Span(text, "warn")], under, open=holders_pane, copy=advice)
-
-
-def _gpu_row(job: Job, gpu: Gpu, gpus: Sequence[Gpu], allocators: Sequence[Allocator], options: ViewOptions) -> Row:
+def _gpu_row(job: Job, card: _Card, gpus: Sequence[Gpu], options: ViewOptions, *, charted: bool) -> Row:
+    """A flat chart would tell no more than the figures do, so it leaves its room to other panes."""
+    gpu, allocators, points = card
     ended = job.ending is not None
-    length = max(1.0, gpu.samples[-1].time - job.started)
-    count = max(_MOST_POINTS // len(gpus), _MOST_POINTS // 4)
-    points = _points(gpu, allocators, [job.started + length * (index + 1) / count for index in range(count)])
     peak = max((allocator.samples[-1].peak for allocator in allocators), default=0)
     most = max(points, key=lambda point: (point.job, point.used))
     under: list[Cell | Graph] = []
     with_others = True
-    if gpu.total:
+    if gpu.total and charted:
         # Beside a card's size a small job is a flat line. Others' memory matters once the card is nearly full.
         needed = (most.job or most.used) * _HEADROOM
         whole_card = needed > gpu.total * 0.6 or any(mark.kind == "oom" for mark in job.marks)
-        top = gpu.total if whole_card else _round_up(needed)
+        top = gpu.total if whole_card else round_up(needed)
         with_others = whole_card or not most.job
-        under.append(graph(partial(_columns, points, with_others), top, _label(top), _height(gpus)))
+        under.append(graph(partial(_columns, points, with_others), top, label(top), _height(gpus)))
         if gpu is gpus[-1]:
+            length = max(1.0, gpu.samples[-1].time - job.started)
             marks = [((mark.time - job.started) / length, mark.kind) for mark in job.marks]
-            under.append(partial(_axis, marks, duration(length), len(_label(top)) + 2))
+            under.append(axis(marks, duration(length), top))
     if len(gpus) <= 2 or options.roomy:
-        key = _legend(points[-1], bool(allocators), ended=ended, with_others=with_others)
+        key = _legend(
+            points[-1] if charted or not ended else most, bool(allocators), not (ended and charted), with_others
+        )
         under.append([*key, Span(unbroken(f"peak tensors {size(peak)}") if peak else "", "dim")])
     use = _use(most._replace(reserved=max(most.reserved, peak)) if ended else points[-1], gpu.total, ended=ended)
     return Row(gpu.uuid, [_title(gpu, use, ended=ended)], under)
@@ -128,18 +116,6 @@ def _gpu_row(job: Job, gpu: Gpu, gpus: Sequence[Gpu], allocators: Sequence[Alloc
 
 def _height(gpus: Sequence[Gpu]) -> int:
     return max(1, 5 // len(gpus))
-
-
-def _round_up(amount: float) -> int:
-    """To 1, 2, 3, 4, 6, 8, 12... times 64 MiB."""
-    power = 64 << 20
-    while power * 4 < amount:
-        power *= 2
-    return next(power * times for times in (1, 2, 3, 4) if power * times >= amount)
-
-
-def _label(top: int) -> str:
-    return f"{top / 2**30:.3g} GiB" if top >= 2**30 else size(top)
 
 
 def _use(levels: _Levels, total: int | None, *, ended: bool) -> str:
@@ -161,10 +137,10 @@ def _at(samples: Sequence[Sample], moment: float) -> Sample | None:
     return samples[index - 1] if index else None
 
 
-def _points(gpu: Gpu, allocators: Sequence[Allocator], moments: list[float]) -> list[_Levels]:
+def _points(gpu: Gpu, allocators: Sequence[Allocator], times: list[float]) -> list[_Levels]:
     points: list[_Levels] = []
     last: GpuSample | None = None
-    for moment in moments:
+    for moment in times:
         sample = _at(gpu.samples, moment)
         if sample is None or sample.used is None:
             points.append(_Levels())
@@ -182,42 +158,25 @@ def _points(gpu: Gpu, allocators: Sequence[Allocator], moments: list[float]) -> 
 
 
 def _columns(points: list[_Levels], with_others: bool, width: int) -> list[list[Part]]:
-    columns: list[list[Part]] = []
-    for column in range(width):
-        first = column * len(points) // width
-        within = points[first : max(first + 1, (column + 1) * len(points) // width)]
-        fullest = max(within, key=lambda point: (point.job, point.allocated, point.used))
-        columns.append(
-            [
-                Part(fullest.allocated, "█", "series1"),
-                Part(fullest.reserved, "▓", "series2"),
-                Part(fullest.own or 0, "▒", "series3"),
-                Part(fullest.used if with_others else 0, "░", "dim"),
-            ]
-        )
-    return columns
+    return [
+        [
+            Part(fullest.allocated, "█", "series1"),
+            Part(fullest.reserved, "▓", "series2"),
+            Part(fullest.own or 0, "▒", "series3"),
+            Part(fullest.used if with_others else 0, "░", "dim"),
+        ]
+        for fullest in fullest_by_column(points, width, lambda point: (point.job, point.allocated, point.used))
+    ]
 
 
-def _axis(marks: list[tuple[float, str]], length: str, indent: int, width: int) -> Spans:
-    """Each mark has its share of the way along the axis."""
-    columns = max(1, width - indent)
-    kinds: dict[int, str] = {}
-    order = list(_MARKS)
-    for share, kind in marks:
-        column = min(columns - 1, max(0, int(share * columns)))
-        kinds[column] = max(kinds.get(column, kind), kind, key=order.index)
-    axis = [Span(*_MARKS[kinds[column]]) if column in kinds else Span("─", "dim") for column in range(columns)]
-    return [Span(length[: indent - 1].ljust(indent - 1) + "└", "dim"), *axis]
-
-
-def _legend(levels: _Levels, probed: bool, *, ended: bool, with_others: bool) -> Spans:
+def _legend(levels: _Levels, probed: bool, amounts: bool, with_others: bool) -> Spans:
     allocated, reserved, own, used = levels
     parts: dict[str, Part] = {}
     if probed:
         parts = {"tensors": Part(allocated, "█", "series1"), "cached": Part(reserved - allocated, "▓", "series2")}
     if own is not None:
         parts["rest of job" if probed else "job"] = Part(own - reserved, "▒", "series3")
-    if with_others or not ended:
+    if with_others or amounts:
         rest = "rest, owner unknown" if own is None else "others"
         parts[rest] = Part(used - levels.job, "░" if with_others else "+", "dim")
-    return legend(parts, amounts=not ended)
+    return legend(parts, amounts=amounts)

@@ -8,9 +8,9 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from ...model.job import Allocator, AllocatorSample, Gpu, GpuSample, Job
+from ...model.job import Allocator, AllocatorSample, Gpu, GpuSample, HostSample, Job
 
 SLICES = 8  # of a window; the floor must rise in each
 SHORTEST_WINDOW_S = 4.0
@@ -23,35 +23,35 @@ SLICES_REMEMBERED = 400  # how far back to look for an earlier rise to the same 
 SAMPLES_A_SLICE = 64
 EXITING_S = (0, 2, 5, 10, 20)  # a job may save a checkpoint and free its tensors in its last seconds
 
-Samples = Sequence[AllocatorSample] | Sequence[GpuSample]
+Samples = Sequence[AllocatorSample | GpuSample | HostSample]  # the level is the second field
+Sample = TypeVar("Sample", bound=AllocatorSample | GpuSample | HostSample)
 
 
 class Growth(NamedTuple):
     label: str  # what grows: "tensor memory of rank 1 on GPU 0"
     bytes_per_s: float
-    seconds_left: float | None  # None when the card's free memory is unknown
+    seconds_left: float | None  # None when the free memory is unknown
+    on_host: bool = False
+    in_workers: bool = False  # most of it, on the host
 
 
-class _Series(NamedTuple):
+class _Memory(NamedTuple):
     label: str
-    samples: Samples  # the level is each sample's second field
+    samples: Sequence[AllocatorSample] | Sequence[GpuSample]
     gpu: Gpu | None
 
 
 def growth(job: Job, at: float | None = None) -> Growth | None:
     """The most urgent steady growth just before `at`, which defaults to the last sample."""
-    series = list(_series(job))
-    if not series:
+    memories = list(_memories(job))
+    if not memories:
         return None
     if at is None:
-        at = max(each.samples[-1].time for each in series)
-    compiled = max(
-        (mark.until or mark.time for mark in job.marks if mark.kind in ("compile", "tuning") and mark.time < at),
-        default=None,
-    )
+        at = max(each.samples[-1].time for each in memories)
+    compiled = last_compiled(job, at)
     if any(activity.since < at for activity in job.activities):
         return None
-    found = filter(None, (_growth_of(each, at, compiled) for each in series))
+    found = filter(None, (_growth_of(each, at, compiled) for each in memories))
     return min(found, key=lambda each: (each.seconds_left is None, each.seconds_left), default=None)
 
 
@@ -59,28 +59,42 @@ def lasting_growth(job: Job) -> Growth | None:
     """The growth of a live job, or that which went on until the job began to exit."""
     if job.ending is None:
         return growth(job)
-    end = max((each.samples[-1].time for each in _series(job)), default=job.ending.time)
+    end = max((each.samples[-1].time for each in _memories(job)), default=job.ending.time)
     return next(filter(None, (growth(job, end - before) for before in EXITING_S)), None)
 
 
 def growth_before_peak(job: Job) -> Growth | None:
     """For a job that has run out of memory: was it growing steadily on the way to its highest level?"""
-    highest = (max(each.samples, key=lambda sample: sample[1] or 0) for each in _series(job))
+    highest = (max(each.samples, key=lambda sample: sample[1] or 0) for each in _memories(job))
     peak = max(highest, key=lambda sample: sample[1] or 0, default=None)
     return growth(job, peak.time) if peak else None
 
 
-def _series(job: Job) -> Iterator[_Series]:
+def last_compiled(job: Job, at: float) -> float | None:
+    marks = (mark for mark in job.marks if mark.kind in ("compile", "tuning") and mark.time < at)
+    return max((mark.until or mark.time for mark in marks), default=None)
+
+
+def steady_rises(samples: Samples, start: float, at: float) -> Iterator[tuple[float, float]]:
+    """The seconds and the bytes a second of each window that ends `at` and rises steadily, the shortest first."""
+    window = SHORTEST_WINDOW_S
+    while at - window >= start:
+        if rate := _steady_rate(samples, start, at, window / SLICES):
+            yield window, rate
+        window *= 2
+
+
+def _memories(job: Job) -> Iterator[_Memory]:
     """The allocators' figures where the probe has them, since a device's also count caches and other processes."""
     gpus = {gpu.uuid: gpu for gpu in job.gpus}
     for allocator in job.allocators:
         gpu = gpus.get(allocator.gpu_uuid or "")
         if allocator.samples:
-            yield _Series(_label(allocator, gpu), allocator.samples, gpu)
+            yield _Memory(_label(allocator, gpu), allocator.samples, gpu)
     probed = {allocator.gpu_uuid for allocator in job.allocators}
     for gpu in job.gpus:
         if gpu.samples and gpu.uuid not in probed and any(sample.own != 0 for sample in gpu.samples[-SLICES:]):
-            yield _Series(f"memory on GPU {gpu.index}", gpu.samples, gpu)
+            yield _Memory(f"memory on GPU {gpu.index}", gpu.samples, gpu)
 
 
 def _label(allocator: Allocator, gpu: Gpu | None) -> str:
@@ -88,17 +102,14 @@ def _label(allocator: Allocator, gpu: Gpu | None) -> str:
     return f"tensor memory{rank} on GPU {gpu.index if gpu else allocator.device}"
 
 
-def _growth_of(series: _Series, at: float, compiled: float | None) -> Growth | None:
-    start = max(series.samples[0].time, compiled or 0)
+def _growth_of(memory: _Memory, at: float, compiled: float | None) -> Growth | None:
+    start = max(memory.samples[0].time, compiled or 0)
     patience = PATIENCE_S if compiled is None else PATIENCE_AFTER_COMPILING_S
-    window = SHORTEST_WINDOW_S
-    while at - window >= start:
-        if rate := _steady_rate(series.samples, start, at, window / SLICES):
-            room = _room(series, at, window / SLICES)
-            half_full = room is not None and series.gpu is not None and room < (series.gpu.total or 0) / 2
-            if window >= patience or (half_full and room is not None and room / rate < PATIENCE_S):
-                return Growth(series.label, rate, None if room is None else room / rate)
-        window *= 2
+    for window, rate in steady_rises(memory.samples, start, at):
+        room = _room(memory, at, window / SLICES)
+        half_full = room is not None and memory.gpu is not None and room < (memory.gpu.total or 0) / 2
+        if window >= patience or (half_full and room is not None and room / rate < PATIENCE_S):
+            return Growth(memory.label, rate, None if room is None else room / rate)
     return None
 
 
@@ -139,19 +150,19 @@ def _spread(samples: Samples, first: int, last: int) -> list[int]:
     return [level for sample in spread if (level := sample[1]) is not None]
 
 
-def _room(series: _Series, at: float, width: float) -> int | None:
-    """Bytes that the series can still grow by: the card's free memory, and what the allocator holds in reserve."""
-    gpu = series.gpu
-    if gpu is None or gpu.total is None or not gpu.samples or (used := _latest(gpu.samples, at)[1]) is None:
+def _room(memory: _Memory, at: float, width: float) -> int | None:
+    """Bytes that it can still grow by: the card's free memory, and what the allocator holds in reserve."""
+    gpu = memory.gpu
+    if gpu is None or gpu.total is None or not gpu.samples or (used := sample_at(gpu.samples, at)[1]) is None:
         return None
-    latest = _latest(series.samples, at)
+    latest = sample_at(memory.samples, at)
     if isinstance(latest, GpuSample):
         return max(0, gpu.total - used)
-    spare = latest.reserved - max(_levels(series.samples, at - width, at))
+    spare = latest.reserved - max(_levels(memory.samples, at - width, at))
     return max(0, gpu.total - used + spare)
 
 
-def _latest(samples: Samples, at: float) -> AllocatorSample | GpuSample:
+def sample_at(samples: Sequence[Sample], at: float) -> Sample:
     return samples[max(0, _index(samples, at) - 1)]
 
 

@@ -1,6 +1,7 @@
-"""The recorder's regular look at a job: its GPUs' memory, and whether its processes are working."""
+"""The recorder's regular look at a job: its GPUs, its use of the host, and whether its processes are working."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from ..store.journal import Journal
 from ..store.leaks import LeakWatch
 from ..store.quiet import QuietWatch
 from .gpu import GpuSampler
+from .host import HostSampler
 from .processes import ProcessTree
 
 _SAMPLES_A_PULSE = 2
@@ -21,6 +23,7 @@ def record_vitals(journal: Journal, tree: ProcessTree, over: threading.Event) ->
     facts = ("uuid", "index", "name", "total", "capability", "card_uuid")
     gpus = [{fact: getattr(gpu, fact) for fact in facts} for gpu in sampler.gpus]
     journal.record("gpus", gpus=gpus, unavailable=sampler.unavailable)
+    host = HostSampler(journal) if sys.platform == "linux" else None
     quiet_watch = QuietWatch(journal.saved) if journal.has_probe else None
     leak_watch = LeakWatch(journal.saved) if journal.has_probe else None
     started = last_busy = time.time()
@@ -45,6 +48,7 @@ def record_vitals(journal: Journal, tree: ProcessTree, over: threading.Event) ->
                 log_bytes=journal.log_bytes,
                 processes=len(look.pids),
                 elsewhere=look.elsewhere,
+                host=host.sample(look.pids) if host else None,
             )
         if sampler.gpus:
             sampler.sample(pids)

@@ -4,11 +4,13 @@ import time
 from contextlib import suppress
 
 from ...analysis.advice.growth import growth
+from ...analysis.host_growth import host_growth
 from ...model.job import Job
 from ...model.run import Run
 from ...parsers.records.activities import ActivitiesReader
 from ...parsers.records.allocator import AllocatorReader
 from ...parsers.records.parser import RecordParser
+from ...parsers.records.step_counts import StepCountsReader
 from ...parsers.records.vitals import VitalsReader
 from ..errors import InputError
 from .record_files import RecordFiles
@@ -18,16 +20,17 @@ from .saved import SavedRun
 _LOOK_EVERY_S = 2.0
 _FIRST_GAP_S = 10.0  # between two requests; it grows, so that a slow leak shows between them and few are made
 _GAP_FACTOR = 4
-_READERS = (ActivitiesReader, AllocatorReader, VitalsReader)  # all that `growth` goes by
+_READERS = (ActivitiesReader, AllocatorReader, StepCountsReader, VitalsReader)  # all that growth is told by
 
 
 class LeakWatch:
-    """It reads the run's records as a screen would, so that it asks just when the screen warns."""
+    """It reads the run's records as a screen would, though not its log, so that it asks when the screen warns."""
 
     def __init__(self, saved: SavedRun) -> None:
         self._saved = saved
         self._job = Job([], "", time.time())
-        self._parser = RecordParser(Run(), self._job, lambda _: 0, _READERS)
+        self._run = Run(job=self._job)
+        self._parser = RecordParser(self._run, self._job, lambda _: 0, _READERS)
         self._files = RecordFiles(saved.records_folder, self._parser)
         self._next_look = 0.0
         self._next_request = 0.0
@@ -41,7 +44,7 @@ class LeakWatch:
         with suppress(OSError, InputError):  # a full disk, which the recorder reports
             self._files.read()
             self._parser.reconcile(over=False)
-            if now >= self._next_request and self._job.allocators and growth(self._job):
+            if now >= self._next_request and ((self._job.allocators and growth(self._job)) or host_growth(self._run)):
                 self._next_request = now + self._gap_s
                 self._gap_s *= _GAP_FACTOR
                 ask(self._saved, "memory", "leak")

@@ -1,11 +1,11 @@
 """The memory graph and the card's state, for a launched job."""
 
-from inductop.model.job import Allocator, AllocatorSample, Ending, Gpu, GpuSample, Job
+from inductop.model.job import Allocator, AllocatorSample, Ending, Gpu, GpuSample, HostMemory, HostSample, Job
 from inductop.model.place import Source
 from inductop.model.run import Run
 from inductop.views.headline import headline
 from inductop.views.memory import memory_pane
-from inductop.views.sheet.cells import ViewOptions
+from inductop.views.sheet.cells import Graph, ViewOptions
 from inductop.views.sheet.layout import Grid, plain
 
 GIB = 1 << 30
@@ -54,3 +54,19 @@ def test_load_power_and_temperature_show_and_throttling_is_named():
     assert (capped.setting, capped.warnings) == ("H200 · 97% busy · 540 W · 61 °C · throttled: power cap", [])
     hot = headline(job_holding(lambda _: GIB, ended=False, throttles=("thermal",), **card), ViewOptions(now=120))
     assert hot.warnings == ["GPU 0 throttled: thermal"]
+
+
+def test_a_flat_chart_gives_up_its_room_until_the_pane_is_zoomed():
+    def has_graph(run, **options):
+        rows = memory_pane(run, ViewOptions(**options)).rows
+        return any(isinstance(cell, Graph) for row in rows for cell in row.under)
+
+    flat = job_holding(lambda t: min(t, 30) * GIB if t < 118 else 0)
+    assert (has_graph(flat), has_graph(flat, roomy=True)) == (False, True)
+    assert has_graph(job_holding(lambda t: (5 if 20 < t < 30 else 1) * GIB))
+
+
+def test_the_hosts_memory_and_cores_are_shown_without_a_gpu():
+    host = HostMemory(16 * GIB, True, [HostSample(t, 3 * GIB, GIB, 12 * GIB, 3.9) for t in range(1, 60)])
+    run = Run(job=Job(["python"], "/job", 0, host_memory=host, cores_allowed=4))
+    assert drawn(run) == ["Host job: 3.00 GiB of 16.00 GiB allowed  3.9 of 4 cores · 12.00 GiB free"]

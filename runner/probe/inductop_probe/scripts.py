@@ -74,8 +74,8 @@ def _notice_first_output() -> None:
         def write(text: str) -> int:
             if text and streams:
                 while streams:
-                    own: dict[str, Any] = vars(streams.pop())
-                    own.pop("write", None)
+                    stream: object = streams.pop()
+                    vars(stream).pop("write", None)
                 safely("exits", announce_change, "printed")
             return original(text)
 
