@@ -15,6 +15,7 @@ _CENSUSES_COMPARED = 6
 _SHORTEST_GAP_S = 0.1
 _SMALLEST_VOCABULARY = 16_000
 _MUCH_OF_A_CARD = 0.5
+_MUCH_ON_CPU = 256 << 20
 _MANY_GRAPHS = 50  # more than a model has layers
 
 
@@ -30,8 +31,13 @@ def latest_censuses(run: Run) -> list[Census]:
     censuses = run.requests.answers(Census)
     newest = {(census.process, census.device): census for census in censuses}
     recent = [census for census in newest.values() if census.time > censuses[-1].time - _SAME_OCCASION_S]
-    useful = [census for census in recent if census.device != "cpu" or is_at_oom(census, run)] or recent
-    return sorted(useful, key=lambda census: (not is_at_oom(census, run), -census.total, census.rank or 0))
+    useful = [each for each in recent if each.device != "cpu" or is_at_oom(each, run) or each.total >= _MUCH_ON_CPU]
+
+    def order(census: Census) -> tuple[bool, bool, int, int]:
+        is_data_set = census.device == "cpu" and not rises(census, run)
+        return not is_at_oom(census, run), is_data_set, -census.total, census.rank or 0
+
+    return sorted(useful or recent, key=order)
 
 
 def reason_for(census: Census, run: Run) -> str:
@@ -68,15 +74,17 @@ def rises(census: Census, run: Run) -> list[Rise]:
     return sorted(found, key=lambda rise: -rise.size)
 
 
-def explain_leak(run: Run) -> Finding | None:
+def fastest_rise(run: Run, *, on_host: bool) -> tuple[Rise, Census] | None:
     """Once steady growth has been seen: who holds what grows."""
-    censuses = run.requests.answers(Census)
+    censuses = [each for each in run.requests.answers(Census) if (each.device == "cpu") == on_host]
     last = {(each.process, each.device): each for each in censuses if reason_for(each, run) == "leak"}
     found = [(rise, census) for census in last.values() for rise in rises(census, run)[:1]]
-    if not found:
-        return None
-    rise, _ = max(found, key=lambda each: each[0].size / each[0].seconds)
-    return _accumulation(rise.holder, rise)
+    return max(found, key=lambda each: each[0].size / each[0].seconds, default=None)
+
+
+def explain_leak(run: Run, *, on_host: bool = False) -> Finding | None:
+    found = fastest_rise(run, on_host=on_host)
+    return _accumulation(found[0].holder, found[0]) if found else None
 
 
 def explain_oom(oom: Oom, run: Run, *, after_growth: bool = False) -> Finding | None:

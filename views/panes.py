@@ -87,7 +87,7 @@ PANES = (
     ),
     Pane("2", "resources", "Resource errors", resources_pane, resources_data, report_rows=5, least_width=55),
     Pane("7", "steps", "Steps", steps_pane, steps_data, report_rows=8, least_width=55, optional=True),
-    Pane("3", "memory", "GPU memory", memory_pane, memory_data, report_rows=4, least_width=55),
+    Pane("3", "memory", "Memory", memory_pane, memory_data, report_rows=4, least_width=55),
     Pane("4", "tests", "Tests", tests_pane, tests_data, report_rows=8, least_width=95),
     Pane(
         "5",

@@ -7,6 +7,7 @@ from .caches import cache_fixes
 from .compile_scope import compile_scope_fixes
 from .fix import Fix
 from .kernels import kernel_fixes
+from .leaks import leak_fixes
 from .no_gpu import no_gpu_fixes
 from .recompiles import recompile_fixes
 from .time import time_fixes
@@ -17,6 +18,7 @@ FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
     kernel_fixes,
     cache_fixes,
     compile_scope_fixes,
+    leak_fixes,
     recompile_fixes,
     time_fixes,
     tuning_fixes,

@@ -1,7 +1,7 @@
 """The records of a saved run, one JSON object a line, folded into the Run. See docs/reference/probe.md."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from ...model.job import Job
 from ...model.run import Run
@@ -13,7 +13,7 @@ from .compiles import CompilesReader
 from .holders import HoldersReader
 from .kernels import KernelsReader
 from .nans import NansReader
-from .reader import Handler, Reader, Recording
+from .reader import Reader, Recording
 from .requests import RequestsReader
 from .scripts import ScriptsReader
 from .searches import SearchesReader
@@ -61,32 +61,20 @@ class RecordParser:
         recording = Recording(run, job, line_at)
         self._readers = [reader(recording) for reader in readers]
         self._handlers = {kind: handler for reader in self._readers for kind, handler in reader.handlers().items()}
-        self._erasers = {kind: eraser for reader in self._readers for kind, eraser in reader.erasers().items()}
 
     def feed(self, file: str, data: bytes) -> None:
         *lines, rest = (self._unfinished.get(file, b"") + data).split(b"\n")
         self._unfinished[file] = rest[:MAX_RECORD_BYTES]
-        self._run.faults += _dispatch(self._handlers, file, lines)
-
-    def erase(self, file: str, lines: Iterable[bytes]) -> None:
-        """Take back samples that were fed, and have since been thinned out."""
-        self._run.faults -= _dispatch(self._erasers, file, lines)
+        host = file.removesuffix(".jsonl").partition("-")[2]  # as in probe-N.jsonl
+        for line in lines:
+            try:
+                record = json.loads(line.decode())
+                if handler := self._handlers.get(record["kind"]):  # a later release may add kinds
+                    handler(record, host)
+            except MALFORMED:
+                self._run.faults += 1
 
     def reconcile(self, *, over: bool) -> bool:
         """Work out what depends on several files, or on the log. Says whether the log changed the result."""
         changes = [reader.reconcile(over=over) for reader in self._readers]
         return any(changes)
-
-
-def _dispatch(handlers: Mapping[str, Handler], file: str, lines: Iterable[bytes]) -> int:
-    """Returns the number of damaged records."""
-    host = file.removesuffix(".jsonl").partition("-")[2]  # as in probe-N.jsonl
-    damaged = 0
-    for line in lines:
-        try:
-            record = json.loads(line.decode())
-            if handler := handlers.get(record["kind"]):  # a later release may add kinds
-                handler(record, host)
-        except MALFORMED:
-            damaged += 1
-    return damaged

@@ -1,9 +1,9 @@
 """What the readers of records share."""
 
-from bisect import bisect_left, insort
+from bisect import insort
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 from ...model.job import Job, Mark
@@ -62,21 +62,9 @@ class Reader:
         """By the kind of record."""
         raise NotImplementedError
 
-    def erasers(self) -> Mapping[str, Handler]:
-        """For the kinds that are thinned out as they age: each undoes what the handler did."""
-        return {}
-
     def reconcile(self, *, over: bool) -> bool:
         """After each read: work out what depends on several files, or on the log. True if that changed the Run."""
         return False
-
-
-def erase_sample(samples: list[Any], record: Record) -> None:
-    """From a list in order of time, which is each sample's first field."""
-    time = float(record["time"])
-    index = bisect_left(samples, time, key=itemgetter(0))
-    if index < len(samples) and samples[index][0] == time:
-        del samples[index]
 
 
 def whole(value: Any) -> int | None:

@@ -6,6 +6,7 @@ import pytest
 from inside_kit import ANSWERS, fed, text_of
 from job_kit import reopen
 
+from inductop.analysis.fixes.leaks import leak_fixes
 from inductop.analysis.holders import census_at, explain, latest_censuses, rises
 from inductop.analysis.outsized_step import outsized_step
 from inductop.model.holders import Census
@@ -53,9 +54,9 @@ def test_the_census_of_another_oom_explains_nothing(field):
 
 def test_a_leak_is_put_down_to_its_list_and_its_line():
     run = recorded("leak-losses")
-    head = headline(run, ViewOptions())
-    assert any(warning.startswith("`losses` in leak.py") for warning in head.warnings)
-    assert ".detach() into `losses`" in head.advice
+    (fix,) = leak_fixes(run)
+    assert fix.what.startswith("`losses` in leak.py") and fix.user_frame[:2] == ("/job/leak.py", 8)
+    assert ".detach() into `losses`" in fix.fix
     assert holders_pane(run, ViewOptions()).rows[1].edit == ("/job/leak.py", 8)
 
 
@@ -137,7 +138,7 @@ def test_an_oom_in_a_step_unlike_the_others_says_so(samples_gib, said):
 
 
 def test_the_fullest_rank_is_shown_and_the_others_open():
-    run = fed(census(pid=1, rank=0), census(size=2 * GIB, pid=2, rank=1), census(pid=3, device="cpu"))
+    run = fed(census(pid=1, rank=0), census(size=2 * GIB, pid=2, rank=1), census(size=99, pid=3, device="cpu"))
     assert [each.rank for each in latest_censuses(run)] == [1, 0]
     other = holders_pane(run, ViewOptions()).rows[-1]
     assert text_of(other.open(run, ViewOptions())).startswith("rank 0 · cuda:0 1.00 GiB in tensors")

@@ -1,10 +1,8 @@
 """What stands beside any verdict: further facts, warnings, and the hardware."""
 
 from ...analysis.advice.fit import capability_of, configs_that_did_not_fit
-from ...analysis.advice.growth import lasting_growth
-from ...analysis.advice.oom import LEAK_ADVICE
-from ...analysis.holders import explain_leak
 from ...analysis.launches import earlier_runs
+from ...analysis.leaks import leaks
 from ...analysis.unfinished import recording_losses
 from ...analysis.units import counted, duration, joined, size
 from ...model.job import Job
@@ -76,17 +74,15 @@ def reading_warnings(run: Run) -> list[str]:
 
 
 def warn_of_gpus(head: Headline, run: Run, job: Job, options: ViewOptions) -> None:
-    found = options.once(lasting_growth, job)
-    if found and not any(oom.fatal for oom in run.ooms):  # else the verdict is the OOM, which tells of the growth
+    for found in options.once(leaks, run):
+        if not found.on_host and any(oom.fatal for oom in run.ooms):
+            continue  # the verdict is the OOM, which tells of the growth
         head.alarms.add("leak")
         if job.ending:
             head.warnings.append(f"{found.label} grew steadily until the end, by {size(found.bytes_per_s)} a second")
         else:
             left = f": out of memory in about {duration(found.seconds_left)}" if found.seconds_left is not None else ""
             head.warnings.append(f"{found.label} grows steadily{left}")
-        if holder := options.once(explain_leak, run):
-            head.warnings.append(holder.fact)
-        head.advice = head.advice or (holder.advice if holder else LEAK_ADVICE)
     if job.ending is None:
         head.warnings += throttle_warnings(job.gpus)
 

@@ -2,13 +2,12 @@
 
 from functools import partial
 
-from ...analysis.advice.oom import LEAK_ADVICE
 from ...analysis.steps.memory import PrintedMemory, printed_memory
 from ...analysis.steps.progress import progress_of
 from ...analysis.steps.training import Training
 from ...analysis.units import joined, on_ranks, size
 from ...model.run import Run
-from ..phrases import labelled, where
+from ..phrases import where
 from ..sheet.cells import Graph, Row, RowBuilders, Span, ViewOptions
 from .alarms import leak_words
 from .charts import figure_chart
@@ -34,7 +33,7 @@ def printed_memory_rows(run: Run, options: ViewOptions, *, charted: bool) -> Row
 
 def _leak_row(memory: PrintedMemory, training: Training) -> Row:
     warning = Span(f"? {leak_words(memory, training)}", "warn")
-    return Row(None, [warning], [labelled("  next", LEAK_ADVICE, "accent")], memory.place, copy=LEAK_ADVICE)
+    return Row(None, [warning], place=memory.place)
 
 
 def _chart(memory: PrintedMemory, training: Training) -> list[Graph]:

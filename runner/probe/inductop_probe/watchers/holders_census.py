@@ -39,6 +39,7 @@ _RETRY_S = 0.013
 _GOOD_ENOUGH = 0.04  # of the allocator's total; with more than this unattributed, the census is taken again
 _MOST_ATTEMPTS = 4  # the last also searches libraries' globals
 _ATTEMPTS_S = 0.25
+_MUCH_ON_CPU = 256 << 20
 
 _census_locks: dict[int, Any] = {}  # by pid, since a forked child must not inherit a lock that is held
 
@@ -179,13 +180,15 @@ def _unattributed(reports: list[Report]) -> float:
 
 
 def _reports(torch: Any, walk: Walk, *, complete: bool, on_cpu: bool) -> list[Report]:
-    """One for each accelerator in use, or else one for the CPU."""
+    """One for each accelerator in use. One for the CPU if there is none, or if much is there too."""
     figures = totals(torch)
     in_use = {*walk.storages, *(torch.device("cuda", index) for index in figures)}
     devices = [] if on_cpu else sorted((device for device in in_use if device.type != "cpu"), key=str)
     cpu = torch.device("cpu")
     if not devices and (cpu in walk.storages or not complete):  # to report nothing would say that there is nothing
         devices = [cpu]
+    elif sum(storage.size for storage in walk.storages.get(cpu, {}).values()) >= _MUCH_ON_CPU:
+        devices.append(cpu)
     all_blocks = blocks(torch, sum(count for *_, count in figures.values())) if figures else {}
     reports: list[Report] = []
     for device in devices:
