@@ -82,7 +82,7 @@ class StepReader:
 
     def _last_lines(self, held: bytes) -> list[tuple[int, str]]:
         """With their numbers, and without blank ones. Of a bar, only the last redraw."""
-        most = _LAST_LINES if self._source < _CLOSELY_KEPT_LOGS else _LAST_LINES // 8
+        most = _LAST_LINES if self._source < _CLOSELY_KEPT_LOGS else _LAST_LINES // _COARSER
         lines = held[-_LOOKAHEAD:].rsplit(b"\n", most)
         first = self._line + count_lines(held, 0, len(held)) + 1 - len(lines)
         numbered = list(enumerate(lines, first))[1 if len(lines) > most or len(held) > _LOOKAHEAD else 0 :]

@@ -34,7 +34,9 @@ _SHARE_FIRST = re.compile(
     r"(?P<name>(?:[a-z]+ ){0,2}(?:correct|passed))\b"
 )
 # A sentence that ends in its figure: `Accuracy of the network on the 10000 test images: 54 %`.
-_SENTENCE = re.compile(rf"(?P<name>[A-Za-z].{{0,120}}?)(?: ?[:=]| is| was) +(?P<value>{_NUMBER})(?P<unit>{_UNIT})?\.?$")
+_SENTENCE = re.compile(
+    rf"\W*(?P<name>[A-Za-z].{{0,120}}?)(?: ?[:=]| is| was) +(?P<value>{_NUMBER})(?P<unit>{_UNIT})?\.?$"
+)
 _TAGS = re.compile(rf"^{BEFORE_LABEL}(?:\d{{1,5}}: )?(?:(?:{WHOLE_TAG}) ?)*")
 # Clocks, a logger's name and level, and the place in the code: all up to the last of them that no prose precedes.
 _PREFIX = re.compile(
@@ -121,7 +123,7 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
         if found.start("value") not in figures and not names.is_setting_up(message):
             total = found.groupdict().get("total")
             figures[found.start("value")] = _figure(found["name"], found["value"], total, None)
-    last = _SENTENCE.search(message)
+    last = _SENTENCE.match(message)
     if last and not figures.get(last.start("value")) and _starts_with_measure(last["name"]):
         figures = {0: _figure(" ".join(last["name"].split()), last["value"], None, last["unit"])}
     return tuple(figure for _, figure in sorted(figures.items()) if figure)
