@@ -19,7 +19,7 @@ import psutil
 from .logs import LogMaker
 from .terminal import Terminal
 
-LogKind = Literal["dense", "sparse", "suite", "bars"]
+LogKind = Literal["dense", "sparse", "every rank", "suite", "bars"]
 
 LAST_LINE = "the last line of this log"
 
@@ -87,8 +87,14 @@ class Bench:
         """Made once, in whole rounds; do not write to it."""
         if (kind, megabytes) not in self._logs:
             maker = LogMaker(self.seed)
-            rounds = {"dense": maker.dense, "sparse": maker.sparse, "suite": maker.suite, "bars": maker.bars}[kind]()
-            self._logs[kind, megabytes] = self.write(f"{kind}-{len(self._logs)}.log", rounds, maker, megabytes)
+            rounds: dict[LogKind, Iterable[str]] = {
+                "dense": maker.dense(),
+                "sparse": maker.sparse(),
+                "every rank": maker.sparse(lines_a_step=8),
+                "suite": maker.suite(),
+                "bars": maker.bars(),
+            }
+            self._logs[kind, megabytes] = self.write(f"{kind}-{len(self._logs)}.log", rounds[kind], maker, megabytes)
         return self._logs[kind, megabytes]
 
     def small_log(self, name: str = "small.log") -> Log:

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import count, product
+from itertools import count
 
 _POOL = 4  # variants of the text that holds no tables; making all of it afresh would outlast the measurements
 _LIBRARY = "/opt/env/lib/python3.12/site-packages"
@@ -19,6 +19,7 @@ _OOM = (
 _OPS = ["softmax", "layer_norm", "cumsum", "scatter_add", "avg_pool2d", "embedding_bag", "index_put", "upsample"]
 _OPENING = "Reading the recipe from recipes/base.toml\nUsing bfloat16 on 8 devices\n"
 _START = datetime(2027, 3, 4)
+_LINES_AN_HOUR = 16_000
 _EPOCH_STEPS = 2000
 
 
@@ -74,15 +75,19 @@ class LogMaker:
             dots, verbose = self._random.choice(pool)
             yield "".join(text + self.table() for text in dots[:-1]) + dots[-1] + verbose
 
-    def sparse(self) -> Iterator[str]:
-        """Eight ranks' training steps, with a compile every 2 MB. A round is 2,000 steps and takes an hour."""
-        pool = [self._steps() for _ in range(_POOL)]
+    def sparse(self, lines_a_step: int = 1) -> Iterator[str]:
+        """Eight ranks' training steps, with a compile every 2 MB. A round is 16,000 lines and takes an hour."""
+        pool, thousands = [self._steps(lines_a_step) for _ in range(_POOL)], _LINES_AN_HOUR // lines_a_step // 1000
         yield _OPENING
         for hour in count():
             how_many = self._random.randint(3, 5)
             tables = "".join(_only_if(at % 2 == 1, self._too_big()) + self.table(10) for at in range(how_many))
-            steps = self._random.choice(pool).replace("HOUR", f"{_START + timedelta(hours=hour):%Y-%m-%d %H}")
-            yield steps.replace("EVEN", str(2 * hour + 2)).replace("ODD", str(2 * hour + 3)) + tables
+            clock = f"{_START + timedelta(hours=hour):%Y-%m-%d %H}"
+            steps = (
+                lines.replace("HOUR", clock).replace("THOUSAND", str(1 + hour * thousands + at))
+                for at, lines in enumerate(self._random.choice(pool))
+            )
+            yield "".join(steps) + tables
 
     def suite(self) -> Iterator[str]:
         """One endless `pytest -v -s` in CI, which puts a clock before each line. A test in fifty logs a traceback."""
@@ -133,18 +138,20 @@ class LogMaker:
                 lines.append("           " + "^" * 24)
         return "\n".join([*lines, error, ""])
 
-    def _steps(self) -> str:
-        """Those of one hour, with places for the hour and for the thousands of the step."""
+    def _steps(self, lines_a_step: int) -> list[str]:
+        """Each thousand steps of one hour, with places for the hour and for that thousand."""
         chance, lines = self._random, list[str]()
-        for step, rank in product(range(2000), range(8)):
-            minutes, seconds = divmod(int(step * 1.8), 60)
+        for number in range(_LINES_AN_HOUR):
+            step = number // lines_a_step
+            minutes, seconds = divmod(3600 * step * lines_a_step / _LINES_AN_HOUR, 60)
             lines.append(
-                f"[rank{rank}]:HOUR:{minutes:02}:{seconds:02},{step * 800 % 1000:03} INFO trainer: "
-                f"step {'ODD' if step >= 1000 else 'EVEN'}{step % 1000:03} | loss {chance.uniform(2, 2.2):.4f} | "
+                f"[rank{number % 8}]:HOUR:{minutes:02.0f}:{seconds:06.3f} INFO trainer: "
+                f"step THOUSAND{step % 1000:03} | loss {chance.uniform(2, 2.2):.4f} | "
                 f"lr {chance.random() / 1e3:.2e} | grad_norm {chance.random():.3f} | "
                 f"{chance.randrange(4000, 9000):,} tok/s\n"
             )
-        return "".join(lines)
+        size = 1000 * lines_a_step
+        return ["".join(lines[start : start + size]) for start in range(0, len(lines), size)]
 
     def _pytest_case(self, test: int) -> str:
         name = f"test/inductor/test_ops_PART.py::Kernels::test_{self._random.choice(_OPS)}_variant_{test}_cuda "

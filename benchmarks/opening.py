@@ -53,8 +53,9 @@ def start(bench: Bench) -> Iterator[Result]:
 
 
 def sparse(bench: Bench) -> Iterator[Result]:
-    """1 GB of eight ranks' training steps."""
-    yield from _whole_log(bench, "sparse", 1000, "eight ranks' steps")
+    """1 GB of training with a line for each step, and 200 MB in which eight ranks each print every step."""
+    yield from _whole_log(bench, "sparse", 1000, "training steps")
+    yield from _whole_log(bench, "every rank", 200, "steps that eight ranks each print")
 
 
 def dense(bench: Bench) -> Iterator[Result]:

@@ -56,19 +56,27 @@ class Scanner:
         self._intake = Intake(relays=self.source.relays)
         self._splitter = None if run.job else RunSplitter(self.source)  # a launched job is one run
         self._steps = StepReader(run, source, self._intake.clean)
+        self._unread_for_steps: list[bytes] = []
         self._peeked = False
         self._choose(CONSOLE_FAMILIES)
 
-    def feed(self, data: bytes, *, more: bool = False) -> None:
-        """With `more`, further bytes are at hand, so the unfinished last line is not worth a look."""
+    def feed(self, data: bytes, *, more: bool = False, steps_can_wait: bool = False) -> None:
+        """With `more`, further bytes are at hand, so the unfinished last line is not worth a look.
+
+        Showing the newest steps costs more than reading a few lines. If they can wait, call `show_steps` later.
+        """
         if self._peeked:  # take back what a look at the unfinished last line has shown
             self._peek(None)
         self.holds_message = False
         for offset in range(0, len(data), PIECE):
-            self._read(data[offset : offset + PIECE])
+            self._take(data[offset : offset + PIECE])
             self._context.ranks.publish()
-        if not more:
-            self._steps.publish()
+        if self._kinds == CONSOLE_FAMILIES:
+            self._unread_for_steps.append(data)
+        if more:
+            self._read_steps()
+        elif not steps_can_wait:
+            self.show_steps()
         if not more and (unfinished := self._intake.unfinished):
             self._context.streams.tagged = True
             previous = self._intake.previous
@@ -79,9 +87,14 @@ class Scanner:
                 self._read_bar(text)
             self.holds_message = not self._peek(line) and self._may_matter(unfinished)
 
+    def show_steps(self) -> None:
+        self._read_steps()
+        self._steps.publish()
+
     def finish(self) -> None:
         self._peek(None)
         self.holds_message = False
+        self._read_steps()
         self._steps.publish(ended=True)
         if self._intake.has_unfinished:
             self._take(b"\n")
@@ -94,11 +107,10 @@ class Scanner:
         for family in self._families:
             family.finish()
 
-    def _read(self, data: bytes) -> None:
-        """Read at most one piece."""
-        self._take(data)
-        if self._kinds == CONSOLE_FAMILIES:
+    def _read_steps(self) -> None:
+        for data in self._unread_for_steps:
             self._steps.take(data)
+        self._unread_for_steps.clear()
 
     def _choose(self, families: Families) -> None:
         shared = self._context.shared

@@ -20,6 +20,7 @@ class Cursor:
     source: Source
     log: LogText
     finished: bool = False
+    is_caught_up: bool = False  # the last bytes that were read were all that the log then held
     failed: bool = False  # the next bytes cannot be read, for now
     advanced_at: float = field(default_factory=time.monotonic)
 

@@ -26,6 +26,8 @@ from .text import LogText
 
 _SLICE_S = 0.05  # of parsing, between looks at the files
 _SKIPPED_EVERY_S = 1.0
+_STEPS_SHARE = 0.004  # of a core, for showing the newest steps of a log that grows all the time
+_LONGEST_STEPS_WAIT_S = 2.0
 
 
 class Monitor:
@@ -52,7 +54,7 @@ class Monitor:
         self._due: dict[Feed, None] = {}  # the logs that may have bytes to parse, in order
         self._troubles: dict[Feed, str] = {}
         self._job_over = False
-        self._skipped_due = 0.0
+        self._skipped_due = self._steps_due = 0.0
         self._closing = threading.Event()
         self._thread: threading.Thread | None = None
         self._backlog = Backlog()
@@ -130,6 +132,7 @@ class Monitor:
         """Read on this thread for about that long, and say whether all that the files hold now has been read."""
         self._poll_all()
         self._parse(time.monotonic() + seconds)
+        self._reader.show_steps()
         if self._follow:
             self._settle()
             self._readers.shown.changed = False
@@ -177,6 +180,10 @@ class Monitor:
     def _step(self) -> None:
         self._queue(self._schedule.poll(self._inputs))
         self._parse(time.monotonic() + _SLICE_S)
+        if not self._due and time.monotonic() >= self._steps_due:
+            began = time.thread_time()
+            self._reader.show_steps()
+            self._steps_due = time.monotonic() + min(_LONGEST_STEPS_WAIT_S, (time.thread_time() - began) / _STEPS_SHARE)
         self._settle()
 
     def _settle(self) -> None:

@@ -28,6 +28,7 @@ class RunReader:
         self._lock = lock
         self._cursors: dict[Feed, Cursor] = {}
         self._unfinished: set[Feed] = set()  # their last line has no newline, and only finishing would read it
+        self._steps_waiting: set[Feed] = set()
         for feed in feeds:
             self._add(feed)
 
@@ -75,14 +76,28 @@ class RunReader:
         if not data:
             return self._skip_gap(feed, cursor)
         after_gap = feed.content.has_lost_bytes and not feed.content.read(max(0, offset - 1), offset)
+        more = offset + len(data) < feed.content.size
+        steps_can_wait = cursor.is_caught_up  # the end of a backlog is shown whole at once
+        cursor.is_caught_up = not more
+        if steps_can_wait:
+            self._steps_waiting.add(feed)
         with self._lock:
             cursor.source.modified = feed.modified
-            cursor.scanner.feed(data, more=offset + len(data) < feed.content.size)
+            cursor.scanner.feed(data, more=more, steps_can_wait=steps_can_wait)
             cursor.log.extend(
                 offset + len(data), cursor.source.lines, ends_line=data.endswith(b"\n"), after_gap=after_gap
             )
         self._advanced(feed, cursor, len(data))
         return True
+
+    def show_steps(self) -> None:
+        """Of the logs that have grown by a few lines."""
+        while self._steps_waiting:
+            cursor = self._cursors[self._steps_waiting.pop()]
+            if not cursor.finished:
+                with self._lock:
+                    cursor.scanner.show_steps()
+                self.changed = True
 
     def finish(self, feed: Feed) -> None:
         cursor = self._cursors.get(feed)
