@@ -33,7 +33,9 @@ class BadValue(NamedTuple):
     """The first appearance of a NaN or an infinity. With no replay, only the call that returned it may be known."""
 
     value: str = "NaN"  # "inf", or "mask" for an infinity that was put there on purpose
-    source: str = "op"  # "outside" if the batch, a weight or a buffer held it; "kernel" if no op of torch's wrote it
+    # "outside" if the batch, a weight or a buffer held it; "kernel" if something other than an op of torch's wrote it;
+    # "unrecorded" if it came from code that could not be replayed
+    source: str = "op"
     op: str | None = None  # for a backward op, the name of its forward op
     in_backward: bool = False
     module: str | None = None  # empty for the model itself

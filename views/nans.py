@@ -22,6 +22,7 @@ _PHASES = {
     "optimizer": "the optimizer",
 }
 _INDENT = "    "
+_MOST_IN_VERDICT = 2
 _MOST_OTHERS = 500
 
 
@@ -37,6 +38,17 @@ def origin_words(event: NanEvent) -> str:
         part += f"{', for' if origin.phase == 'optimizer' else ' of'} {module}"
     detail = ", ".join(filter(None, [start.op, start.frame and at_frame(start.frame)]))
     return f"NaN began{when}{',' if when else ''} in {part}{': ' if detail else ''}{detail}"
+
+
+def origin_facts(origin: NanOrigin) -> list[str]:
+    """The least of the evidence, for a verdict."""
+    start, facts = origin.start, list[str]()
+    if start.op and start.inputs and origin.phase != "optimizer":
+        ranges = (f"{short_dtype(each.dtype)} {_range(each, ', ')}" for each in start.inputs[:_MOST_IN_VERDICT])
+        facts.append(f"its {'inputs' if start.inputs[1:] else 'input'}: {'; '.join(ranges)}")
+    if (overflow := origin.overflow) and overflow.frame:
+        facts.append(f"before it, {_what_happened(overflow)}, {at_frame(overflow.frame)}")
+    return facts
 
 
 def nan_pane(run: Run, options: ViewOptions) -> Sheet:
@@ -132,15 +144,19 @@ def _start_words(origin: NanOrigin) -> str:
         return f"the loss held no NaN, but {counted(origin.bad_gradients, 'weight')} got a bad gradient{last}"
     if origin.phase == "backward":
         return "the gradient through this call is not finite"
-    return "the model's outputs were finite, but the loss was NaN" if origin.phase == "loss" else "this call gave NaN"
+    if origin.phase == "loss":
+        return "the model's outputs were finite, but the loss was NaN"
+    if start.module:
+        return f"{_module(start, with_class=True)} was the first sharded module to return NaN"
+    return "this call gave NaN" if start.frames else "the loss was NaN"
 
 
 def _what_happened(bad: BadValue) -> str:
-    inside = f" in {module}" if (module := _module(bad)) else ""
-    if bad.module:
-        inside += f" ({bad.module_class})"
+    inside = f" in {module}" if (module := _module(bad, with_class=True)) else ""
     if bad.source == "kernel":
         return f"a kernel that is no op of torch's wrote {bad.value} to a tensor{inside}"
+    if bad.source == "unrecorded":
+        return "a tensor that was passed in here held NaN, from code that could not be replayed"
     if bad.source == "outside":
         holder = bad.inputs[0].name if bad.inputs and bad.inputs[0].name else "an input"
         return f"{holder} is a mask with infinities" if bad.value == "mask" else f"{holder} already held {bad.value}"
@@ -149,7 +165,9 @@ def _what_happened(bad: BadValue) -> str:
     return f"{'the gradient of ' if bad.in_backward else ''}{bad.op}{inside} gave {bad.value}"
 
 
-def _module(bad: BadValue) -> str | None:
+def _module(bad: BadValue, *, with_class: bool = False) -> str | None:
+    if bad.module and (with_class or bad.module.isdecimal()):
+        return f"{bad.module} ({bad.module_class})"
     return bad.module or bad.module_class
 
 
@@ -167,13 +185,13 @@ def _type_and_shape(tensor: TensorSummary) -> str:
     return f"{short_dtype(tensor.dtype)} {'×'.join(map(str, tensor.shape))}".strip()
 
 
-def _range(tensor: TensorSummary) -> str:
+def _range(tensor: TensorSummary, separator: str = " · ") -> str:
     finite = None
     if tensor.low is not None and tensor.high is not None:
         low, high = number(tensor.low), number(tensor.high)
         finite = f"{low} to {high}" if tensor.low != tensor.high else f"all {low}" if tensor.shape else low
     counts = [f"{count:,} {what}" for count, what in ((tensor.nans, "NaN"), (tensor.infs, "inf")) if count]
-    return joined(finite, *counts)
+    return separator.join(filter(None, (finite, *counts)))
 
 
 def _replay_note(origin: NanOrigin) -> str | None:

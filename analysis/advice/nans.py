@@ -7,6 +7,7 @@ _NEED_A_POSITIVE = {"log", "log2", "log10", "sqrt", "rsqrt", "pow"}
 _NEED_A_COSINE = {"acos", "asin", "atanh"}
 _STEEP_AT_ZERO = {"sqrt", "rsqrt", "pow", "log", "log2", "log10", "std"}
 _DIVISIONS = {"div", "reciprocal"}
+_HUGE = 1e15  # a product of two such can overflow float32, and a sum of those be NaN
 
 
 def nan_advice(origin: NanOrigin) -> str | None:
@@ -55,7 +56,8 @@ def _for_op(bad: BadValue) -> str | None:
         return f"its input reaches {number(low)}: keep it above 0, as with clamp(min=1e-6)"
     if op in _DIVISIONS and _may_be_zero(bad):
         return "the divisor may be 0: add a small epsilon to it, or clamp it"
-    if bad.value != "inf":
+    largest = max(abs(value or 0) for each in bad.inputs for value in (each.low, each.high))
+    if bad.value != "inf" and largest < _HUGE:
         return None
     if any(each.dtype == "float16" for each in bad.inputs):
         return "float16 ends at 65,504: use bfloat16, or run that op in float32"

@@ -5,7 +5,7 @@ from ...analysis.nans import nan_events
 from ...analysis.units import counted
 from ...analysis.verdict import Verdict
 from ...model.run import Run
-from ..nans import origin_words
+from ..nans import origin_facts, origin_words
 from ..sheet.cells import Span, ViewOptions
 from .words import Headline
 
@@ -28,6 +28,7 @@ def tell_of_nans(head: Headline, run: Run, options: ViewOptions, verdict: Verdic
         ending = run.job.ending if run.job else None
         if "not finite" in head.alarms or verdict.root_cause or not (ending and ending.code == 0):
             head.facts.insert(0, head.text)
+        head.facts[:0] = origin_facts(first.origin)
         if not verdict.crash:
             head.label = Span("✗ FAILED", "bad")
         how_to_resume = None if verdict.root_cause else head.advice
@@ -36,6 +37,7 @@ def tell_of_nans(head: Headline, run: Run, options: ViewOptions, verdict: Verdic
     words += "" if first.lasts else "; the job got past it"
     words += f", and {counted(len(events) - 1, 'other')}" if events[1:] else ""
     if verdict.status == "passed" and not run.suites:
+        head.facts[:0] = origin_facts(first.origin)
         head.text, head.label = words, Span(head.label.text, "warn")
     else:
         head.warnings.append(words)

@@ -9,17 +9,22 @@ import hashlib
 import os
 import random
 import sys
+import tempfile
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch._dynamo
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
+from torch.distributed._composable.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint
 
 DEVICE = os.environ.get("NAN_DEVICE", "cpu")
 BACKEND = os.environ.get("NAN_BACKEND", "aot_eager")
 BAD_STEP = 4
+DDP = partial(nn.parallel.DistributedDataParallel, broadcast_buffers=False)
 SCENES = {}
 
 
@@ -41,7 +46,7 @@ class Block(nn.Module):
         scores = (x @ x.mT / 8).masked_fill(future | (self.hidden < 0), -torch.inf)
         mixed = scores.softmax(-1) @ x  # at masked_row
         masked_out = torch.log(x.detach()).nan_to_num(0, 0, 0)
-        active = self.norm(self.linear(x)).relu()
+        active = self.norm(self.linear(x)).relu()  # at inside_batch_norm
         spread = torch.sqrt(active * 0 + self.epsilon)  # at backward
         bounded = torch.log(active + self.floor)  # at forward
         grown = torch.exp(active.float() * self.gain / 8)  # at overflow's start
@@ -329,7 +334,7 @@ def evaluation():
 @scene
 def refused_by_a_distribution():
     def likelihood(model, x, labels):
-        return -torch.distributions.Categorical(logits=model(x)).log_prob(labels).mean()
+        return -torch.distributions.Categorical(logits=model(x), validate_args=True).log_prob(labels).mean()
 
     return train(FORWARD, loss_of=likelihood)
 
@@ -358,6 +363,75 @@ def compiled_and_unlike_its_replay():
             return outputs
 
     return train(FORWARD, net=Forgetful(), wrap=lambda net: torch.compile(net, backend="eager"))
+
+
+@scene
+def inside_batch_norm():
+    """The original call leaves NaN in the running statistics, which the replay then reads."""
+    return train(lambda net, x, labels: net.blocks[1].linear.weight.data.mul_(1e5), dtype=torch.float16)
+
+
+@scene
+def frozen_teacher():
+    teacher = Net().to(DEVICE).eval()
+
+    def distil(model, x, labels):
+        with torch.no_grad():
+            targets = teacher(x).softmax(-1)
+        return F.cross_entropy(model(x), targets)
+
+    return train(lambda net, x, labels: FORWARD(teacher, x, labels), loss_of=distil)
+
+
+@scene
+def under_modes_of_its_own():
+    def on_device(model, x, labels):
+        with torch.device(DEVICE):
+            outputs = model(x)
+        return F.cross_entropy(outputs, labels)
+
+    train(loss_of=on_device)
+    return torch._C._len_torch_function_stack()
+
+
+def on_two_ranks(fault, wrap, net=None):
+    """The fault is rank 1's."""
+    store = tempfile.mktemp(dir=".")
+    child = os.fork()
+    rank = 0 if child else 1
+    dist.init_process_group("gloo", store=dist.FileStore(store, 2), rank=rank, world_size=2)
+    net = train(fault if rank else None, net=net, wrap=wrap, parts=2)
+    dist.barrier()
+    if not child:
+        os._exit(0)
+    os.waitpid(child, 0)
+    return net
+
+
+@scene
+def ddp():
+    return on_two_ranks(BACKWARD, DDP)
+
+
+@scene
+def collective_before_the_origin():
+    class Gathering(Net):
+        def forward(self, x):
+            dist.all_reduce(torch.ones(1))
+            return super().forward(x)
+
+    return on_two_ranks(FORWARD, DDP, Gathering())
+
+
+@scene
+def sharded():
+    def shard(net):
+        mesh = dist.device_mesh.init_device_mesh(DEVICE, (2,))
+        for module in (*net.blocks, net):
+            fully_shard(module, mesh=mesh)
+        return net
+
+    on_two_ranks(FORWARD, shard)
 
 
 def digest(result):

@@ -14,10 +14,10 @@ from ..processes import data_loader_worker
 from ..records import emit
 from ..system import exc_info, get_ident
 from .nan_checks import Checks
-from .nan_replay import Replay, has_weights
+from .nan_replay import Replay, has_weights, is_sharded
 from .nan_tape import Tape
 from .nan_tensors import is_ordinary, tensors_in, torch
-from .steps import before_optimizer
+from .steps import at_step_end, before_optimizer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +66,7 @@ def watch(subject: str, _: Any) -> None:
     observe(subject, torch.amp.GradScaler, "__init__", keep_in(_checks.scalers))
     observe(subject, torch.autograd, "_engine_run_backward", _before_backward)
     before_optimizer(subject, _before_optimizer)
+    at_step_end(subject, _at_step_end)
     atexit.register(_at_exit)
     emit("nan search", has_checked=False)
 
@@ -105,6 +106,8 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
             replay = Replay.running
             if not (replay and replay.is_eager and replay.thread == get_ident()):
                 result = original(*arguments, **keywords)
+                if is_module and call is None and is_sharded(arguments[0].__class__):
+                    _own_work(_note_sharded_part, arguments[0], result)
             elif is_module:
                 result = replay.call_module(original, arguments[0], arguments[1:], keywords)
             else:
@@ -196,9 +199,14 @@ def _is_redirected(module: Any) -> bool:
     return getattr(module.__dict__.get("forward"), "__qualname__", "").startswith("_ForwardRedirection")
 
 
+def _note_sharded_part(module: Any, result: Any) -> None:
+    if _State.call and _State.thread == get_ident() and _computes_real_values():
+        _State.call.note_part(module, result)
+
+
 def _end_call(call: Call, result: Any) -> None:
     may_train = _checks.has_seen_backward or len(_checks.optimizers) > 0
-    _State.tape.add(call, result, may_open=may_train)
+    _State.tape.add(call, result, may_train=may_train)
     callee = id(call.function)
     if call.leads_to_loss:
         _State.trained.add(callee)
@@ -242,6 +250,13 @@ def _before_optimizer(optimizer: Any) -> None:
     if _State.thread == get_ident() and _computes_real_values():
         _own_work(_checks.before_optimizer, optimizer)
         _State.tape = Tape()
+
+
+def _at_step_end(_: Any) -> None:
+    """A model that is no module and is not compiled makes no call that would open the tape."""
+    if _checks.has_seen_backward and not (_State.trained or _State.is_busy) and _State.thread == get_ident():
+        _State.tape.is_open = True
+        _record_ops()
 
 
 def _at_exit() -> None:
@@ -305,8 +320,9 @@ _RECORDER = _OpRecorder()
 def _record_ops() -> None:
     """Not on top of a mode of the job's, whose exit would pop this one. The default device's keeps to the bottom."""
     core = torch._C
+    default_device = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
     modes = (core._get_function_stack_at(index) for index in range(core._len_torch_function_stack()))
-    if _State.tape.is_open and all(type(mode).__name__ == "DeviceContext" for mode in modes):
+    if _State.tape.is_open and all(mode is default_device for mode in modes):
         core._push_on_torch_function_stack(_RECORDER)
 
 

@@ -137,7 +137,7 @@ class Checks:
         elif self._step_line and not self._is_bad:  # no loss follows the last step
             symptom.calls.clear()
             if found := Search(symptom, list(self.optimizers.values()), self._step_line).spoilt_weights():
-                self._emit(found, None)
+                self._emit(found, None)  # a weight that no loss depends on may be older
 
     def _step(self) -> int | None:
         """The one that is under way."""
@@ -170,14 +170,13 @@ class Checks:
                 found |= {"replay": "stopped", "why": "earlier replays have used up their share of the job's time"}
         self._replayed_s += monotonic() - began
         if not only_if_found or found.get("only_compiled") or found.get("replay") in ("found", "other seed"):
-            self._emit(found, step)
+            self._emit(found, Steps.count if found["phase"] == "optimizer" else step)
             self._bad_callee = callee
 
     def _emit(self, found: dict[str, Any], step: int | None) -> None:
         """A record replaces an earlier one of the same number."""
         self._findings += not self._is_bad
         self._is_bad = True
-        step = Steps.count if found["phase"] == "optimizer" else step
         emit_beside_log("nan", number=self._findings, step=step, test=ThisProcess.test, **found)
 
     def _recovered(self) -> None:

@@ -10,7 +10,7 @@ import re
 import sys
 
 from .nan_tape import is_the_jobs
-from .nan_tensors import INFINITY, extremes, is_ordinary, storage_id, summarize, tensors_in, torch
+from .nan_tensors import INFINITY, extremes, is_ordinary, storage_key, summarize, tensors_in, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Fault:
         self.value = value  # "NaN", "inf", or "mask" for an infinity that was put there on purpose
         self.site = site  # for a backward op, that of its forward op
         self.inputs = [(id(_whole(tensor)), summarize(values)) for tensor, values in inputs[:_MOST_INPUTS]]
-        self.source = "op"  # "outside" if it was there before the replay; "kernel" if no op of torch's wrote it
+        self.source = "op"  # model/nans.py lists the others
         self.in_backward = False
         self.overflow: Fault | None = None  # the infinity that this NaN was made of
 
@@ -69,43 +69,46 @@ class Faults:
         self.call = first_call
         self.modules: list[Any] = []
         self.model_calls = 0
-        self.ops = 0
-        self.latest_nan: tuple[int, Fault] | None = None  # the last op whose output held one, and where that began
-        self.made: set[int] = set()  # the storages that the replay allocated
-        self._by_value: dict[str, dict[int, Fault]] = {"NaN": {}, "inf": {}}  # by storage
-        self._empty_at: dict[int, Site] = {}
+        self.current_nan: Fault | None = None  # in the latest floats that were computed or read
+        self.made: set[Any] = set()  # the storages that the replay allocated
+        self._ops = 0
+        self._by_value: dict[str, dict[Any, Fault]] = {"NaN": {}, "inf": {}}  # by storage
+        self._empty_at: dict[Any, Site] = {}
         self._node_sites: dict[int, Site] = {}  # by the autograd node's sequence number
 
     def run_op(self, op: Any, arguments: Any, keywords: Any, written: list[Any]) -> Any:
-        self.ops += 1
+        self._ops += 1
         site, in_backward = self._site_of(op)
         tensors = [tensor for tensor in tensors_in((arguments, keywords)) if is_ordinary(tensor)]
         inputs = [(each, each.clone() if any(each is other for other in written) else each) for each in tensors]
         result = op(*arguments, **keywords)
         if getattr(op, "is_view", False):
             return result
-        input_storages = {storage_id(tensor) for tensor in tensors}
-        for output in filter(is_ordinary, tensors_in(result) or written):
-            storage = storage_id(output)
+        outputs = list(filter(is_ordinary, tensors_in(result) or written))
+        input_storages = {storage_key(tensor) for tensor in tensors}
+        for output in outputs:
+            storage = storage_key(output)
             if storage not in input_storages:
-                self._allocated(storage)
+                self.made.add(storage)
                 if "empty" in op.__name__:
                     self._empty_at[storage] = site
                     output.zero_()  # or what was in that memory before would count
             low, high = extremes(output)
             if high != high:
                 fault = self._inherited("NaN", inputs) or self._new_nan(site, inputs, in_backward)
-                self.latest_nan = self.ops, fault
                 self._by_value["NaN"][storage] = fault
             elif low == -INFINITY or high == INFINITY:
                 self._by_value["inf"][storage] = self._infinity(site, inputs, in_backward, arguments, high)
+        self.note_latest(outputs if any(output.is_floating_point() for output in outputs) else tensors)
         return result
 
-    def _allocated(self, storage: int) -> None:
-        """It may have the id of one that has been freed."""
-        self.made.add(storage)
-        for known in (*self._by_value.values(), self._empty_at):
-            known.pop(storage, None)
+    def note_latest(self, tensors: list[Any]) -> None:
+        if floats := [tensor for tensor in tensors if is_ordinary(tensor) and tensor.is_floating_point()]:
+            self.current_nan = self.first_known_nan(floats)
+
+    def first_known_nan(self, tensors: list[Any]) -> Fault | None:
+        faults = (self._by_value["NaN"].get(storage_key(tensor)) for tensor in filter(is_ordinary, tensors))
+        return min(filter(None, faults), key=lambda fault: fault.order, default=None)
 
     def _site_of(self, op: Any) -> tuple[Site, bool]:
         node = torch._C._current_autograd_node()
@@ -120,7 +123,7 @@ class Faults:
         return site, True
 
     def _new(self, value: str, site: Site, inputs: list[tuple[Any, Any]], in_backward: bool) -> Fault:
-        fault = Fault(self.ops, value, site, inputs)
+        fault = Fault(self._ops, value, site, inputs)
         fault.in_backward = in_backward
         return fault
 
@@ -146,21 +149,23 @@ class Faults:
         low, high = extremes(values)
         if not (high != high if value == "NaN" else low == -INFINITY or high == INFINITY):
             return None
-        known, storage = self._by_value[value], storage_id(tensor)
+        known, storage = self._by_value[value], storage_key(tensor)
         if storage not in known:
             site = self._empty_at.get(storage) or Site(None, self.call, [], self.model_calls)
             shown = _whole(tensor) if values is tensor else values
-            fault = known[storage] = Fault(self.ops, value, site, [(tensor, shown)])
+            fault = known[storage] = Fault(self._ops, value, site, [(tensor, shown)])
             fault.source = "kernel" if storage in self.made else "outside"
             about = fault.inputs[0][1]
             if value == "inf" and about["low"] == about["high"] and (high < INFINITY or tensor.numel() == 1):
                 fault.value = "mask"
         return known[storage]
 
-    def continue_latest_nan(self, tensor: Any) -> None:
-        """For a NaN that reached this tensor through code that is not on the tape."""
-        if self.latest_nan:
-            self._by_value["NaN"][storage_id(tensor)] = self.latest_nan[1]
+    def carry_over(self, tensor: Any, sources: list[Any], *, is_computed: bool) -> None:
+        """For a NaN that may have reached this tensor from one of those, through code that is not on the tape."""
+        if earlier := self.first_known_nan(sources):
+            self._by_value["NaN"][storage_key(tensor)] = earlier
+        elif is_computed and (fault := self.fault_in(tensor, "NaN")):
+            fault.source = "unrecorded"
 
 
 def _whole(tensor: Any) -> Any:

@@ -14,9 +14,9 @@ _MOST_REWRITTEN_BYTES = 64 << 20
 
 
 class _Choice:
-    """Made again only when the number of gradients changes, since looking at each takes time."""
+    """Made again only when the gradients seem to be others, since looking at each takes time."""
 
-    count = -1
+    made_for: Any = None
     one: Any = None  # the scale for GradScaler's check, if that is the one to use
 
 
@@ -27,8 +27,9 @@ class GradientCheck:
         self._norms: list[tuple[list[Any], Any]] = []  # for each device and dtype: its parameters, and their norms
         gradients = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
         self.is_empty = not gradients
-        if len(gradients) != _Choice.count or (_Choice.one is not None and gradients[0].device != _Choice.one.device):
-            _choose(gradients)
+        kind = len(gradients), [(first.__class__, first.device, first.dtype) for first in gradients[:1]]
+        if kind != _Choice.made_for:
+            _Choice.made_for, _Choice.one = kind, _scale_for_quick_check(gradients)
         if _Choice.one is None:
             self._take_norms()
         else:
@@ -64,14 +65,14 @@ class GradientCheck:
         ]
 
 
-def _choose(gradients: list[Any]) -> None:
-    _Choice.count, _Choice.one = len(gradients), None
+def _scale_for_quick_check(gradients: list[Any]) -> Any:
     if not all(map(is_ordinary, gradients)) or len({gradient.device for gradient in gradients}) != 1:
-        return
+        return None
     is_supported = {gradient.dtype for gradient in gradients} <= {torch.float32, torch.float16}
     device, size = gradients[0].device, sum(gradient.nbytes for gradient in gradients)
     if is_supported and (device.type == "cpu" or (device.type == "cuda" and size <= _MOST_REWRITTEN_BYTES)):
-        _Choice.one = torch.ones((), dtype=torch.float32, device=device)
+        return torch.ones((), dtype=torch.float32, device=device)
+    return None
 
 
 def _values(gradient: Any) -> Any:

@@ -48,6 +48,8 @@ class Search:
         for call in symptom.calls:
             if bad := [tensor for tensor in _inputs_of(call) if has_nan(tensor)]:
                 return {"phase": "batch", "start": self._at_call(call, inputs=[summarize(bad[0])])}
+            if symptom.has_nan and (part := call.first_part_with_nan()) is not None:
+                return {"phase": "forward", "start": self._at_call(call) | self._module(part)}
             if symptom.has_nan and call.returned_nan():
                 return {"phase": "loss" if _is_loss_call(call) else "forward", "start": self._at_call(call)}
         last = symptom.calls[-1] if symptom.calls else None
@@ -69,6 +71,8 @@ class Search:
         for seed in (None, *_OTHER_SEEDS):
             eager = Replay(self._symptom, undo, eager=True, seed=seed)
             leaves = eager.run([])
+            if eager.fault and self._is_in_buffer(eager.fault):
+                eager = self._with_finite_buffers(undo, seed) or eager
             if eager.fault:
                 return {**self._at_fault(eager.fault, eager), "replay": "found" if seed is None else "other seed"}
             if eager.stopped:
@@ -86,6 +90,25 @@ class Search:
         call = next((call for call in compiled if call.returned_nan()), compiled[-1])
         phase = "forward" if self._symptom.has_nan else "backward"
         return {"phase": phase, "start": self._at_call(call), "replay": "finite", "only_compiled": True}
+
+    def _is_in_buffer(self, fault: Fault) -> bool:
+        named = self._names.tensors.get(fault.inputs[0][0]) if fault.source == "outside" else None
+        return named is not None and not named.is_weight
+
+    def _with_finite_buffers(self, undo: Undo, seed: int | None) -> Replay | None:
+        """The original call may itself have put the NaN there, as batch norm does in its running statistics."""
+        replay = Replay(self._symptom, undo, eager=True, seed=seed)
+        spoilt = [each.tensor for each in self._names.tensors.values() if not each.is_weight and has_nan(each.tensor)]
+        for buffer in spoilt:
+            undo.note_values(buffer)
+        try:
+            with torch.inference_mode():
+                for buffer in spoilt:
+                    buffer.nan_to_num_(1, 1, 1)
+            replay.run([])
+        finally:
+            undo.put_back()
+        return replay if replay.fault else None
 
     def _at_fault(self, fault: Fault, replay: Replay) -> Fields:
         overflow, then = fault.overflow, None

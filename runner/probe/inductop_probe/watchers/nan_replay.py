@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 
 from ..system import get_ident, reraise_if_the_jobs
 from .holders import ReplayOoms
 from .nan_faults import Faults, replayed
 from .nan_tape import Input, Result, default_generators
-from .nan_tensors import has_nan, is_finite, is_ordinary, replace, storage_id, tensors_in, torch
+from .nan_tensors import has_nan, is_finite, is_ordinary, replace, storage_key, tensors_in, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,7 +28,6 @@ _COLLECTIVE_METHOD = re.compile(r"_?(?:all|reduce|broadcast|gather|scatter|send|
 # Entering one of these changes its state for good, even if its first collective is stopped.
 _SHARDING_CLASSES = {"FSDPModule", "FullyShardedDataParallel", "DeepSpeedEngine"}
 _WOULD_COMMUNICATE = "it would have entered a collective"
-_RECENT_OPS = 10
 
 
 class Stop(BaseException):
@@ -86,8 +86,7 @@ class Replay:
         except (Exception, Stop, SystemExit) as error:
             reraise_if_the_jobs()
             self.stopped = str(error) if isinstance(error, Stop) else _failure(error)
-            if self._symptom.has_nan and (latest := self.faults.latest_nan):
-                self.fault = latest[1] if self.faults.ops - latest[0] <= _RECENT_OPS else None
+            self.fault = self.faults.current_nan if self._symptom.has_nan else None
         finally:
             Replay.running, ReplayOoms.is_replaying = None, False
             self._values.clear()
@@ -155,9 +154,9 @@ class Replay:
             if stand_in.requires_grad:
                 self._leaves[id(tensor)] = tensor
             tensor = tensor.clone()
-        follows_a_nan = any(call.returned_nan() for call in self._symptom.calls if not call.leads_to_loss)
-        if (stand_in.requires_grad or follows_a_nan) and has_nan(tensor):
-            self.faults.continue_latest_nan(tensor)
+        if has_nan(tensor):  # it may come of an earlier call's output, or of a loss that a module keeps
+            kept = self._undo.noted_tensors() if stand_in.requires_grad else []
+            self.faults.carry_over(tensor, [*self._values.values(), *kept], is_computed=stand_in.requires_grad)
         return tensor
 
     def _backward(self, roots: list[Any], gradients: list[Any]) -> None:
@@ -188,7 +187,7 @@ class Replay:
     def _run_op(self, op: Any, arguments: Any, keywords: Any) -> Any:
         tensors = tensors_in((arguments, keywords))
         if _COLLECTIVE_OP.search(op.name()) or any(hasattr(tensor, "device_mesh") for tensor in tensors):
-            raise Stop(_WOULD_COMMUNICATE)
+            self._stop_before_collective(tensors)
         for tensor in tensors:
             if tensor.grad_fn is not None and not self._in_own_backward:
                 self._uses_the_jobs_graph |= tensor.grad_fn._sequence_nr() < self._first_node
@@ -200,14 +199,14 @@ class Replay:
         self.drew_random_numbers |= torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
         written = _written_by(op, arguments, keywords)
         for tensor in written:
-            if storage_id(tensor) not in self.faults.made:
+            if storage_key(tensor) not in self.faults.made:
                 self._undo.note_values(tensor)
         return self.faults.run_op(op, arguments, keywords, written)
 
     def call_module(self, call: Callable[..., Any], module: Any, arguments: Any, keywords: Any) -> Any:
-        if any(kind.__name__ in _SHARDING_CLASSES for kind in module.__class__.__mro__):
+        if is_sharded(module.__class__):
             raise Stop(_WOULD_COMMUNICATE)
-        if is_data_parallel(module):
+        if _is_data_parallel(module):
             self.skipped_ddp = True
             return module.module(*arguments, **keywords)
         with torch.utils._python_dispatch._disable_current_modes():
@@ -226,12 +225,16 @@ class Replay:
     def before_optimizer(self) -> None:
         raise Stop("it reached an optimizer's step")
 
+    def _stop_before_collective(self, tensors: list[Any]) -> None:
+        self.faults.current_nan = self.faults.first_known_nan(tensors) or self.faults.current_nan
+        raise Stop(_WOULD_COMMUNICATE)
+
     @contextmanager
     def _stopping_collectives(self) -> Generator[None]:
         def stopping(method: Any) -> Any:
             def stop(*arguments: Any, **keywords: Any) -> Any:
                 if get_ident() == self.thread:
-                    raise Stop(_WOULD_COMMUNICATE)
+                    self._stop_before_collective(tensors_in(arguments))
                 return method(*arguments, **keywords)
 
             return stop
@@ -270,7 +273,12 @@ def has_weights(module: Any) -> bool:
     return next(module.parameters(), None) is not None
 
 
-def is_data_parallel(module: Any) -> bool:
+@lru_cache(maxsize=1024)
+def is_sharded(module_class: type) -> bool:
+    return any(base.__name__ in _SHARDING_CLASSES for base in module_class.__mro__)
+
+
+def _is_data_parallel(module: Any) -> bool:
     return isinstance(module, (torch.nn.parallel.DistributedDataParallel, torch.nn.DataParallel))
 
 

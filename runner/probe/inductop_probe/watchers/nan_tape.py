@@ -24,6 +24,7 @@ _MOST_COPIED_BYTES = 256 << 20
 _MOST_COPIES_A_CALL = 16  # more than this is a cache of keys and values, and is kept without a copy
 _MOST_OUTPUTS_CHECKED = 8
 _CALLS_KEPT_BEFORE = 4  # of those before the first with a gradient, such as a frozen encoder's
+_MOST_BYTES_BEFORE = 64 << 20  # for each of them
 _AUTOCAST_DEVICES = ("cpu", "cuda")
 _NOT_THE_JOBS = (FILE_PREFIX, torch.__path__[0] + "/")
 
@@ -53,14 +54,23 @@ class Call:
         self.line = calling_line()
         self.modes = Modes()
         self.random = RandomState(torch_only=is_op)
+        self.bytes = 0  # of its inputs
         self.ran_compiled_code = False
         self.ran_backward = False
         self.leads_to_loss = False
         self.results: list[Result] = []
-        self.maxima: list[Any] = []  # of its outputs, still on their device: reading one waits for it
+        self.maxima: list[Any] = []  # of its outputs
+        self._parts: list[tuple[Any, list[Any]]] = []
 
     def returned_nan(self) -> bool:
-        return any(value != value for value in (maximum.item() for maximum in self.maxima))
+        return _any_is_nan(self.maxima)
+
+    def note_part(self, module: Any, returned: Any) -> None:
+        """For a module inside the call that could not be replayed."""
+        self._parts.append((module, _maxima(tensors_in(returned))))
+
+    def first_part_with_nan(self) -> Any:
+        return next((module for module, maxima in self._parts if _any_is_nan(maxima)), None)
 
 
 class Modes:
@@ -131,25 +141,28 @@ class Tape:
     def begin(self, function: Any, arguments: Any, keywords: Any, *, is_op: bool = False) -> Call:
         """Before the call, which may change its arguments."""
         self._copies_left = _MOST_COPIES_A_CALL
-        return Call(function, replace((arguments, keywords), torch.Tensor, self._stand_in), is_op=is_op)
+        held = self._bytes
+        call = Call(function, replace((arguments, keywords), torch.Tensor, self._stand_in), is_op=is_op)
+        call.bytes = self._bytes - held
+        return call
 
-    def add(self, call: Call, returned: Any, *, may_open: bool = False) -> None:
+    def add(self, call: Call, returned: Any, *, may_train: bool = True) -> None:
         tensors = tensors_in(returned)
         if not tensors or call.ran_backward:
             return
         has_gradient = call.modes.grad and any(tensor.requires_grad for tensor in tensors)
-        self.is_open = self.is_open or (has_gradient and may_open)
+        self.is_open = self.is_open or (has_gradient and may_train)
         call.leads_to_loss = self.is_open or has_gradient
         call.results = [Result(tensor) for tensor in tensors]
         if not call.is_op:
-            checked = (each for each in tensors[:_MOST_OUTPUTS_CHECKED] if is_ordinary(each) and _has_max(each))
-            call.maxima = [tensor.detach().max() for tensor in checked]
-        self.calls.append(call)
+            call.maxima = _maxima(tensors)
         if self.is_open:
+            self.calls.append(call)
             self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
-        else:
-            del self.calls[:-_CALLS_KEPT_BEFORE]
-            self._bytes = 0
+            return
+        if (has_gradient or may_train) and call.bytes <= _MOST_BYTES_BEFORE and _holds_no_object(call.arguments):
+            self.calls = [*self.calls, call][-_CALLS_KEPT_BEFORE:]
+        self._bytes = sum(each.bytes for each in self.calls)
 
     def result_for(self, tensor: Any) -> Result | None:
         """None also for what a custom autograd function returns, which gains its gradient after its last op."""
@@ -171,5 +184,18 @@ class Tape:
         return Input(tensor, copy=self._copies_left >= 0 and self._bytes <= _MOST_COPIED_BYTES)
 
 
-def _has_max(tensor: Any) -> bool:
-    return tensor.is_floating_point() and tensor.element_size() > 1
+def _holds_no_object(arguments: Any) -> bool:
+    """An object may be a cache of any size, which the job expects to be freed."""
+    items: list[Any] = []
+    replace(arguments, object, items.append)
+    return all(isinstance(item, (Input, int, float, str, type(None), torch.Tensor)) for item in items)
+
+
+def _maxima(tensors: list[Any]) -> list[Any]:
+    """Each is NaN if any value is. They stay on their device, since reading one waits for it."""
+    floats = (each for each in tensors[:_MOST_OUTPUTS_CHECKED] if is_ordinary(each) and each.is_floating_point())
+    return [tensor.detach().max() for tensor in floats if tensor.element_size() > 1]  # float8 has no max
+
+
+def _any_is_nan(maxima: list[Any]) -> bool:
+    return any(value != value for value in (maximum.item() for maximum in maxima))

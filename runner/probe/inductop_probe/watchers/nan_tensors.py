@@ -57,9 +57,9 @@ def replace(value: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
     return change(value) if issubclass(kind, wanted) else value
 
 
-def storage_id(tensor: Any) -> int:
-    """The same for a tensor and all its views."""
-    return tensor.untyped_storage()._cdata
+def storage_key(tensor: Any) -> Any:
+    """Equal for a tensor and all its views. It keeps no memory alive, and no later storage can equal it."""
+    return torch.multiprocessing.reductions.StorageWeakRef(tensor.untyped_storage())
 
 
 def extremes(tensor: Any) -> tuple[float, float]:

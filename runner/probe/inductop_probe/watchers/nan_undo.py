@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FunctionType, ModuleType
 
 from .nan_tape import Modes, RandomState
-from .nan_tensors import is_ordinary, storage_id, torch
+from .nan_tensors import is_ordinary, storage_key, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Undo:
     def note_values(self, tensor: Any) -> None:
         if not is_ordinary(tensor):
             return
-        view = storage_id(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()
+        view = storage_key(tensor), tensor.storage_offset(), tensor.shape, tensor.stride()
         if view not in self._values:
             # A backward pass that is still to come refuses a saved tensor whose version has moved on.
             version = None if tensor.is_inference() else torch.autograd._unsafe_preserve_version_counter(tensor)
@@ -61,6 +61,11 @@ class Undo:
             self._containers[id(container)] = container, container.copy()
         for item in _items(container):
             self._note_containers(item, depth - 1)
+
+    def noted_tensors(self) -> list[Any]:
+        """Those that the modules and arguments now hold."""
+        items = (item for container, _ in self._containers.values() for item in _items(container))
+        return [item for item in items if torch.is_tensor(item)]
 
     def put_back(self) -> None:
         """It can be called after each of several replays."""
