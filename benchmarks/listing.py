@@ -62,5 +62,5 @@ def home(bench: Bench) -> Iterator[Result]:
 
 def _share_of_a_core(bench: Bench, terminal: Terminal) -> float:
     started, used = time.monotonic(), terminal.cpu_seconds()
-    terminal.rest(bench.scaled(15, least=5))
+    terminal.rest(bench.scaled(8, least=5))
     return 100 * (terminal.cpu_seconds() - used) / (time.monotonic() - started)
