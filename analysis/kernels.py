@@ -82,7 +82,10 @@ def idle_share(profile: Profile) -> float | None:
     """None where no kernel was seen, which may also mean that CUPTI could not trace them."""
     if not profile.kernels or profile.seconds <= 0:
         return None
-    return max(0.0, 1 - profile.busy_s / profile.seconds)
+    seconds = profile.seconds
+    if profile.on_gpu and profile.steps and profile.typical_step_s:
+        seconds = profile.steps * profile.typical_step_s  # the profiler makes the GPU wait, but no kernel slower
+    return max(0.0, 1 - profile.busy_s / seconds)
 
 
 def matmul_in(use: KernelUse) -> Matmul | None:

@@ -48,6 +48,7 @@ class Profile(Answer):
     kernels: list[KernelTime]  # the longest first
     graph_launches: int = 0  # of CUDA graphs
     steps: int = 0  # how many whole steps it holds, or 0
+    typical_step_s: float | None = None  # just before; the profiler slows a step's launches
 
     @property
     def on_gpu(self) -> bool:

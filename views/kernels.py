@@ -106,11 +106,11 @@ def _overview(profile: Profile, run: Run, options: ViewOptions) -> list[Cell]:
 
 def _time_bar(profile: Profile) -> Cell:
     """The whole window: the busy part by kind, and then the idle part."""
-    scale = share(profile.busy_s, profile.kernel_s)
-    shown = [item for item in seconds_by_kind(profile).items() if item[1] >= profile.kernel_s * _SMALLEST_IN_LEGEND]
-    parts = [Part(seconds * scale, *_LOOKS[kind]) for kind, seconds in shown]
-    if (idle := idle_share(profile) or 0) >= _SMALLEST_IN_LEGEND:
-        parts.append(Part(idle * profile.seconds, "·", "dim"))
+    idle = idle_share(profile) or 0
+    shares = {kind: share(seconds, profile.kernel_s) for kind, seconds in seconds_by_kind(profile).items()}
+    parts = [Part(part * (1 - idle), *_LOOKS[kind]) for kind, part in shares.items() if part >= _SMALLEST_IN_LEGEND]
+    if idle >= _SMALLEST_IN_LEGEND:
+        parts.append(Part(idle, "·", "dim"))
     return stacked(parts)
 
 

@@ -10,7 +10,7 @@ from ...model.kernels import KernelTime, KernelUse, Profile, Setup
 from ...model.run import Run
 from ..kernel_kinds import kind_of, kind_of_use
 from ..kernels import is_between_steps, latest_profiles, matmul_in, precision_in, uses
-from ..tuning.cards import Card, card_of
+from ..tuning.cards import Card, Precision, card_of
 from .fix import Fix
 
 Timed = list[tuple[KernelTime, KernelUse]]
@@ -22,7 +22,8 @@ _KEPT_IN_BF16_BY_TF32 = 0.5
 _KEPT_IN_BF16_ON_UNKNOWN_CARD = 0.5
 _KEPT_IN_BF16_BY_ATTENTION = 0.2
 _KEPT_BY_FUSED_OPTIMIZER = {"Adam": 7 / 20, "AdamW": 7 / 20, "SGD": 5 / 8}  # passes over the parameters
-_KEPT_BY_COMPILING = 0.5
+_KEPT_BY_COMPILING = 0.55
+_FUSED_ATTENTION_TO_BMM: dict[Precision | None, float] = {"bf16": 0.55, "fp16": 0.55, "fp32": 1.7, "tf32": 3}
 _MUCH_ELEMENTWISE = 0.4  # of all kernels' time
 
 _SOFTMAX = re.compile(r"(?<!log_)softmax", re.IGNORECASE)
@@ -63,15 +64,18 @@ def profile_fixes(profile: Profile, run: Run) -> list[Fix]:
 
 
 def _running_time(profile: Profile, run: Run) -> tuple[float, float | None]:
-    """What the profile's steps take on average, with stalls and without the profiler; and the steady time so far."""
-    counted = run.counted_steps.get(profile.process)
-    if not (profile.steps and counted and counted.steady_from and counted.counts):
+    """What the profile's steps take on average, stalls included; and the steady time so far."""
+    counted, request = run.counted_steps.get(profile.process), run.requests.by_id[profile.request]
+    if not (profile.steps and counted and counted.steady_from):
         return profile.seconds, None
-    first, last = counted.steady_from, counted.counts[-1]
-    if last.steps <= first.steps:
+    first = counted.steady_from
+    later = [count for count in counted.counts if count.steps > first.steps]
+    if not later:
         return profile.seconds, None
-    steady_s = last.time - first.time
-    return max(profile.busy_s, profile.steps * steady_s / (last.steps - first.steps)), steady_s
+    # The profile's own pause would count in a short run.
+    last = next((count for count in reversed(later) if count.time < request.time), later[-1])
+    step_s = (last.time - first.time) / (last.steps - first.steps)
+    return max(profile.busy_s, profile.steps * step_s), later[-1].time - first.time
 
 
 def _savings(profile: Profile, setup: Setup, card: Card | None) -> Iterator[_Saving]:
@@ -129,7 +133,7 @@ def _kept_in_16_bits(flops: int, traffic: int, card: Card | None) -> float:
 
 
 def _attention(timed: Timed) -> _Saving:
-    """All that makes, reads or changes a matrix of scores. A fused kernel takes about as long as the bmms alone."""
+    """All that makes, reads or changes a matrix of scores."""
     products = {use.tensors[0][0] + use.tensors[1][0][-1:] for _, use in timed if _is_bmm(use)}  # batch, M, K and N
     scores = {(batch, m, n) for batch, m, _, n in products if any(other[:3] == (batch, m, n) for other in products)}
     softmaxes = [(kernel, use) for kernel, use in timed if _SOFTMAX.search(use.op + kernel.name[:200])]
@@ -147,7 +151,12 @@ def _attention(timed: Timed) -> _Saving:
     found = [(kernel, use) for kernel, use in timed if kind_of(kernel.name) != "fused" and is_part(use)]
     found += compiled if scores else []
     rest = [(kernel, use) for kernel, use in found if not _is_bmm(use)]
-    return _Saving("attention", found, _seconds(rest), sum(use.calls for _, use in rest))
+    fused_s = sum(
+        use.seconds * _FUSED_ATTENTION_TO_BMM.get(precision_in(kernel, matmul), 1)
+        for kernel, use in found
+        if (matmul := matmul_in(use))
+    )
+    return _Saving("attention", found, _seconds(found) - fused_s, sum(use.calls for _, use in rest))
 
 
 def _is_bmm(use: KernelUse) -> bool:

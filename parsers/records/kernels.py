@@ -42,6 +42,7 @@ class KernelsReader(Reader):
             [_kernel(uses.get(position, []), *fields) for position, fields in enumerate(record["kernels"])],
             int(record.get("graph_launches", 0)),
             max(0, int(record.get("steps", 0))),
+            float(record.get("typical_step_s") or 0) or None,
         )
         self.recording.add_answer(profile)
 

@@ -11,7 +11,7 @@ from _weakref import ref
 
 from .records import ThisProcess
 from .requests import Refused
-from .system import allocate_lock, get_ident, getpid, held_lock, is_released, monotonic, reraise_if_the_jobs
+from .system import allocate_lock, get_ident, getpid, held_lock, is_released, monotonic, reraise_if_the_jobs, torch_folder
 from .threads import main_thread_id, pause
 from .watchers.steps import at_step_end
 
@@ -49,7 +49,7 @@ def torch_at_work() -> str | None:
     torch: Any = sys.modules["torch"]
     if under_way := list(ThisProcess.under_way.values()):
         return f"the job is {under_way[0]}"
-    if frame := _outermost_torch_call(torch.__file__.removesuffix("__init__.py")):
+    if frame := _outermost_torch_call(torch_folder()):
         _try_again_after(frame)
     if torch._C._get_tracing_state() is not None:
         return "the job stays inside torch.jit.trace"

@@ -77,6 +77,11 @@ def is_given_frame(variables: dict[str, Any], frame: FrameType) -> bool:
     return any(value is frame for value in values)
 
 
+def torch_folder() -> str:
+    """With its last slash. To look for "/torch/" in a path would also find an environment or project of that name."""
+    return sys.modules["torch"].__file__.removesuffix("__init__.py")  # pyright: ignore[reportOptionalMemberAccess]
+
+
 # A file is opened afresh each time, because a job may close or reuse any descriptor that it does not know of.
 
 

@@ -23,6 +23,7 @@ from .system import (
     signals,
     sleep,
     start_new_thread,
+    torch_folder,
 )
 
 TYPE_CHECKING = False
@@ -153,7 +154,8 @@ def calls_by_thread() -> dict[int, list[tuple[CodeType, int]]]:
 def stack_outside_torch(calls: list[tuple[CodeType, int]]) -> Stack:
     """Of one thread's calls, those that are neither torch's nor the probe's."""
     frames = [(code.co_filename, line, code.co_name) for code, line in reversed(calls)]
-    frames = [frame for frame in frames if "/torch/" not in frame[0] and not frame[0].startswith(FILE_PREFIX)]
+    left_out = torch_folder(), FILE_PREFIX
+    frames = [frame for frame in frames if not frame[0].startswith(left_out)]
     del frames[_OUTER_FRAMES:-_INNER_FRAMES]
     return tuple(frames)
 

@@ -127,7 +127,8 @@ SCENES = """
 
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
-    with staged(SCENES, tmp_path_factory.mktemp("kernels")) as stage:
+    """The job's own code lies in a folder named torch, and is still known as its own."""
+    with staged(SCENES, tmp_path_factory.mktemp("torch", numbered=False)) as stage:
         yield stage
 
 

@@ -10,7 +10,9 @@ from inductop.analysis.kernels import all_matmul_work, uses
 pytestmark = pytest.mark.gpu
 
 SCENES = """
+    import contextlib
     from torch import nn
+    from torch.utils._python_dispatch import TorchDispatchMode
 
     def training():
         model = nn.Sequential(nn.Linear(4096, 4096), nn.Linear(4096, 4096)).cuda()
@@ -24,17 +26,16 @@ SCENES = """
             if number > 20 and not playing():
                 return torch.autograd._profiler_enabled()
 
-    def out_of_memory_in_a_tracer():
-        def traced(x):
-            kept = x * 2
-            try:
-                torch.empty(1 << 50, device="cuda")
-            except torch.cuda.OutOfMemoryError:
-                pass
-            return kept
-        graph = torch.jit.trace(traced, torch.ones(1 << 20, device="cuda"), check_trace=False).graph
+    def out_of_memory_in_a_mode():
+        class Listing(TorchDispatchMode):
+            def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+                seen.append(op.__name__)
+                return op(*arguments, **keywords or {})
+        seen, kept = [], torch.ones(1 << 20, device="cuda", requires_grad=True).sin()
+        with Listing(), contextlib.suppress(torch.cuda.OutOfMemoryError):
+            torch.empty(1 << 50, device="cuda")
         wait()
-        return "aten::size" in str(graph)
+        return seen
 
     def capturing():
         x, results = torch.ones(256, 256, device="cuda"), set()
@@ -72,12 +73,12 @@ def test_a_profile_ties_kernels_to_operators_and_gives_the_fixes_their_gains(sta
     assert (stage.result, stage.run.job.probe_gaps) == ("False", [])
 
 
-def test_a_real_oom_inside_a_tracer_is_looked_at_unseen(stage):
-    with stage.scene("out_of_memory_in_a_tracer"):
+def test_a_real_oom_inside_a_dispatch_mode_is_looked_at_unseen(stage):
+    with stage.scene("out_of_memory_in_a_mode"):
         stage.ask("stacks")
     (look,) = [each for each in stage.run.requests.by_id.values() if each.reason == "oom"]
     assert "kept" in [holder.name for holder in look.answers[0].holders]
-    assert stage.result == "False"
+    assert stage.result == "['empty.memory_format']"
 
 
 def test_captures_and_replays_survive_profiles(stage):

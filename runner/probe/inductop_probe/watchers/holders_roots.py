@@ -6,7 +6,7 @@ import os
 import sys
 
 from .. import FILE_PREFIX
-from ..system import get_ident, is_given_frame, reraise_if_the_jobs
+from ..system import get_ident, is_given_frame, reraise_if_the_jobs, torch_folder
 from ..threads import current_frames, own_thread_ids
 
 TYPE_CHECKING = False
@@ -35,7 +35,7 @@ def is_library(path: str) -> bool:
 
 
 def _is_torchs(path: str) -> bool:
-    return "/torch/" in path or len(path.rpartition("/")[2]) == _GENERATED_NAME_LENGTH
+    return path.startswith(torch_folder()) or len(path.rpartition("/")[2]) == _GENERATED_NAME_LENGTH
 
 
 def can_read_other_threads() -> bool:

@@ -49,11 +49,12 @@ def answer(request: Request) -> None:
     if Watch.profiling.setdefault(getpid(), profile) is not profile:
         raise Refused("a profile is already being taken")
     try:
+        step_s = typical_step_s()
         window = profile.take()
+        for report in gpu_reports(torch, window) if on_gpu else [cpu_report(window)]:
+            request.emit("kernels", **report, typical_step_s=step_s)
     finally:
         del Watch.profiling[getpid()]
-    for report in gpu_reports(torch, window) if on_gpu else [cpu_report(window)]:
-        request.emit("kernels", **report)
 
 
 class _Profile:
