@@ -13,6 +13,7 @@ class KernelSource(NamedTuple):
     path: str
     line: int
     code: list[str]  # from that line on; only for the longest kernels
+    namesakes: int = 1  # how many different kernels have this name; the source is the newest one's
 
 
 class KernelUse(NamedTuple):

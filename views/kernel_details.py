@@ -26,6 +26,10 @@ def kernel_sheet(kernel: KernelTime, profile: Profile, run: Run, _: ViewOptions)
     sheet = Sheet(f"Kernels › {short_name(kernel.name)}", above=above, noun="", copy=kernel.name)
     if source := kernel.source:
         above.append(labelled("generated in", f"{file_name(source.path, 2)}:{source.line}"))
+        if source.namesakes > 1:
+            above.append(
+                Span(f"{source.namesakes} kernels have this name, and any may have run: this is the newest", "warn")
+            )
         rows += [
             Row(line, [[Span(f"{line:>5}  ", "dim"), Span(text)]], edit=(source.path, line))
             for line, text in enumerate(source.code, source.line)

@@ -331,7 +331,10 @@ def test_kernels_that_overlap_keep_the_gpu_busy_once_and_the_rest_is_idle():
 def test_an_inductor_kernel_comes_with_its_source(monkeypatch, tmp_path):
     path = tmp_path / "wrapper.py"
     path.write_text("triton_poi_0 = async_compile.triton('''\n@triton.jit\ndef triton_poi_0(x):\n    pass\n''')\n")
-    cache = SimpleNamespace(modules=[SimpleNamespace(__file__=str(path), triton_poi_0=None)])
+    older = tmp_path / "older.py"
+    older.write_text(path.read_text().replace("pass", "return"))
+    modules = [SimpleNamespace(__file__=str(each), triton_poi_0=None) for each in (older, path, path)]
+    cache = SimpleNamespace(modules=modules)
     monkeypatch.setitem(sys.modules, "torch._inductor.codecache", SimpleNamespace(PyCodeCache=cache))
     (kernel,) = report_of(event("triton_poi_0", 1, 1))["kernels"]
-    assert kernel[3] == (str(path), 3, ["def triton_poi_0(x):", "    pass"])
+    assert kernel[3] == (str(path), 3, ["def triton_poi_0(x):", "    pass"], 2)

@@ -136,10 +136,11 @@ def _sum(uses: list[_Use]) -> tuple[int, int]:
     return sum(use.runs for use in uses), sum(use.nanoseconds for use in uses)
 
 
-def _source(name: str, most_lines: int) -> tuple[str, int, list[str]] | None:
-    """From the newest of Inductor's modules that defines a kernel of this name."""
+def _source(name: str, most_lines: int) -> tuple[str, int, list[str], int] | None:
+    """From the newest of Inductor's modules that defines a kernel of this name; and how many different ones have it."""
     cache = getattr(sys.modules.get("torch._inductor.codecache"), "PyCodeCache", None)
     modules: list[Any] = list(getattr(cache, "modules", None) or getattr(cache, "cache", {}).values())
+    places: dict[str, tuple[str, int]] = {}  # by the kernel's code, the newest first
     for module in reversed(modules):
         if name not in vars(module):
             continue
@@ -149,6 +150,8 @@ def _source(name: str, most_lines: int) -> tuple[str, int, list[str]] | None:
             reraise_if_the_jobs()
             continue
         if definition:
-            code = (definition + after).partition("\n'''")[0].strip().splitlines()
-            return module.__file__, before.count("\n") + 2, [line[:300] for line in code[:most_lines]]
+            code = (definition + after).partition("\n'''")[0].strip()
+            places.setdefault(code, (module.__file__, before.count("\n") + 2))
+    for code, (path, line) in places.items():
+        return path, line, [text[:300] for text in code.splitlines()[:most_lines]], len(places)
     return None
