@@ -124,7 +124,9 @@ def _cause(kind: NoteKind, reason: str, details: tuple[str, ...], static: bool |
     if kind == "graph break":
         return explain_break(reason, details)
     if kind in RECOMPILES:
-        return explain_guard(reason, static=static, repeated=repeated) or Cause(reason.partition(" # ")[0])
+        return explain_guard(reason, static=static, repeated=repeated) or Cause(
+            reason.partition(" # ")[0], is_known=False
+        )
     return Cause(reason, _FIXES.get(reason))
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 class Cause(NamedTuple):
     what: str  # "`step` changes"
     fix: str | None = None
+    is_known: bool = True  # else these are torch's own words
 
 
 class _Guard(NamedTuple):
@@ -146,7 +147,7 @@ def explain_break(reason: str, details: tuple[str, ...]) -> Cause:
     text = " ".join((reason, *details[:1]))
     known = next((Cause(what, fix) for pattern, what, fix in _BREAKS if re.search(pattern, text)), None)
     hint = next((detail.removeprefix("Hint: ") for detail in details if detail.startswith("Hint: ")), None)
-    return known or Cause(reason, hint)
+    return known or Cause(reason, hint, is_known=False)
 
 
 def as_in_source(name: str) -> str:

@@ -1,5 +1,6 @@
 """Recompiles, graph breaks and what else Compile health lists."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from ...model.compiles import NoteKind
@@ -22,16 +23,30 @@ def recompile_fixes(run: Run) -> Iterator[Fix]:
     totals = totals_by_kind(items)
     limits = {_origin(item): item for item in items if item.kind == "recompile limit"}
     recompiles = {_origin(item): item for item in items if item.kind == "recompile"}
+    avoidable = [item for item in items if item.kind == "recompile" and _advice(item)]
+    by_function: Counter[str] = Counter()
+    for item in avoidable:
+        by_function[_frame_number(item)] += item.count
     for item in items[:_MOST_ITEMS]:
         if item.kind == "recompile limit":
             yield _limit_fix(item, recompiles.get(_origin(item)))
         elif item.kind == "recompile":
-            is_notable = item.count > _HEALTHY_RECOMPILES or (item.seconds or 0) >= _SLOW_S
-            if item.cause.fix and is_notable and _origin(item) not in limits:
-                yield _fix(item, f"{item.cause.what}: {_part_of_all(item, totals)}", item.cause.fix, item.seconds)
-        elif item.cause.fix:
+            is_notable = by_function[_frame_number(item)] > _HEALTHY_RECOMPILES or (item.seconds or 0) >= _SLOW_S
+            if (advice := _advice(item)) and is_notable and _origin(item) not in limits:
+                yield _fix(item, f"{item.cause.what}: {_part_of_all(item, totals)}", advice, item.seconds)
+        elif item.cause.fix and item.cause.is_known:  # torch's hints also object to breaks that are meant
             what = f"{item.cause.what} breaks the graph" if item.kind == "graph break" else item.cause.what
             yield _fix(item, what, item.cause.fix, None)
+
+
+def _advice(recompile: Todo) -> str | None:
+    cause = recompile.cause
+    return cause.fix if cause.is_known or not cause.what else _UNKNOWN_GUARD
+
+
+def _frame_number(item: Todo) -> str:
+    """torch's number for the function that was compiled again."""
+    return (item.notes[0].compile_id or "").rpartition("/")[0]
 
 
 def _origin(item: Todo) -> tuple[str | None, str | None, str]:

@@ -9,7 +9,7 @@ from ...model.cache_keys import CachedCompile, Lookup, Outcome, TensorInput
 from ...model.incidents import Frame
 from ...model.requests import ProcessId
 from ...model.text import printable
-from .compiles import frames_of
+from .compiles import frames_of, is_torchs
 from .reader import Handler, Reader, Record, Recording, real, text
 
 _RESUMED_AT = re.compile(r"_at_\d+")
@@ -62,6 +62,6 @@ class CacheKeysReader(Reader):
 def _function(frames: tuple[Frame, ...]) -> tuple[str, str]:
     """torch's wrapper round a module is the same for all, so its caller stands for it."""
     *callers, frame = frames
-    if callers and "/torch/" in frame.path:
+    if callers and is_torchs(frame.path):
         frame = callers[-1]
     return frame.path.rpartition("/")[2], _RESUMED_AT.sub("", frame.function)

@@ -120,7 +120,7 @@ class CompilesReader(Reader):
             if compilation.function is None and key in self._forwards:  # torch names none for a backward graph
                 locate_like(compilation, self._forwards[key])
         else:
-            if compilation.path and "/torch/" in compilation.path:
+            if compilation.path and is_torchs(compilation.path):
                 _locate(compilation, frames_of(record.get("callers", ())))
             self._forwards[key] = compilation
         blocks = self._blocks.get(key)
@@ -151,13 +151,18 @@ def _key(record: Record, host: str) -> Key:
     return host, record["pid"], record["compile_id"]
 
 
+def is_torchs(path: str) -> bool:
+    """An environment may itself be named torch, so only what follows its site-packages counts."""
+    return "/torch/" in "/" + path.rpartition("-packages/")[2]
+
+
 def frames_of(stack: Any) -> list[Frame]:
     return [Frame(printable(path), int(line or 0), text(function) or "") for path, line, function in stack]
 
 
 def _locate(item: Note | Compilation, stack: list[Frame]) -> None:
     """At the user's own line; where there is none, at the last one outside torch."""
-    outside_torch = [frame for frame in stack if "/torch/" not in frame.path or not frame.in_library]
+    outside_torch = [frame for frame in stack if not is_torchs(frame.path) or not frame.in_library]
     own = [frame for frame in outside_torch if not frame.in_library]
     if frames := own or outside_torch or stack:
         item.path, item.line, item.function = frames[-1][:3]

@@ -46,12 +46,30 @@ def test_a_fix_and_the_pane_give_the_same_totals():
     assert health_pane(run, ViewOptions()).summary[0].text == "2 recompiles in 2m35s"
 
 
+@pytest.mark.parametrize(
+    ("reasons", "advised"),
+    [
+        (["tensor 'x' size mismatch at index 0. expected 8, actual 5", "GLOBAL_STATE changed: grad_mode"] * 2, 0),
+        (["tensor 'x' size mismatch at index 0. expected 8, actual 5", "x.size()[0] <= 9", "x.size()[0] <= 99"], 2),
+        (["___novel_check(x)"] * 3, 1),
+    ],
+    ids=["last batch and evaluation", "ranges", "unknown"],
+)
+def test_quick_recompiles_are_advised_on_only_when_a_function_has_several(reasons, advised):
+    run = Run()
+    run.health.notes = [Note(Place(0, 1), "recompile", each, compile_id="0/1", seconds=1.0) for each in reasons]
+    run.health.notes.append(
+        Note(Place(0, 1), "graph break", "Skip calling a disabled function", details=("Hint: remove it",))
+    )
+    assert len(list(recompile_fixes(run))) == advised
+
+
 def test_an_unknown_guard_gets_no_advice_whatever_its_source_line_says():
     assert explain_guard("___novel_check(x) # if self.training: # job.py:3") is None
 
 
 def test_an_unknown_break_keeps_torchs_own_hint():
-    assert explain_break("Odd call", ("Explanation: why", "Hint: do this")) == ("Odd call", "do this")
+    assert explain_break("Odd call", ("Explanation: why", "Hint: do this")) == ("Odd call", "do this", False)
 
 
 def test_the_costliest_comes_first_and_ranks_do_not_add_up():

@@ -49,7 +49,8 @@ JOB = """
     torch.compile(code)(ones(10))
 
     def custom_pass(x): return x @ x
-    torch.compile(custom_pass, options={"post_grad_custom_post_pass": (lambda graph: None) if CHANGED else None})(ones(11))
+    with config.patch(post_grad_custom_post_pass=(lambda graph: None) if CHANGED else None):
+        torch.compile(custom_pass)(ones(11))
 
     def off(x): return x @ x
     with config.patch(force_disable_caches=CHANGED):

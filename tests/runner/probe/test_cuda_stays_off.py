@@ -46,5 +46,8 @@ def test_no_watcher_asks_for_a_device():
 
 
 @pytest.mark.gpu
-def test_a_child_that_is_forked_after_a_bare_decorator_can_use_the_gpu():
-    assert launch(script(FORKS)).stdout == "False\n2.0\n"
+def test_a_child_that_is_forked_after_a_bare_decorator_fares_as_it_does_bare(monkeypatch):
+    monkeypatch.setenv("PYTORCH_NVML_BASED_CUDA_CHECK", "1")  # else torch's own is_available() spoils a fork
+    watched, bare = launch(script(FORKS)), launch(script(FORKS), "bare")
+    assert watched.stdout == bare.stdout, watched.stderr
+    assert watched.stdout.startswith("False\n")

@@ -1,6 +1,7 @@
 """Tuning that spoils a result or never ends, and the job's own benchmarks, under Triton's interpreter."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 from job_kit import inductop, isolate, last, launch, reopen, script
@@ -8,6 +9,8 @@ from tuning_kit import shown
 
 from inductop.analysis.fixes.tuning import tuning_fixes
 from inductop.views.autotune import autotune_pane
+
+pytestmark = pytest.mark.skipif(version("triton").startswith(("3.0.", "3.1.")), reason="its timer needs a GPU")
 
 KERNELS = """
     import torch, triton, triton.language as tl

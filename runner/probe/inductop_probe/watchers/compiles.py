@@ -71,7 +71,7 @@ def _label(trigger: str) -> str:
     if stack is None:
         return "graph"
     *callers, (path, line, name) = stack
-    if "/torch/" in path and callers:  # torch's wrapper round a module says nothing to the user
+    if "/torch/_" in path and callers:  # torch's wrapper round a module says nothing to the user
         name, (path, line, _) = "a module", callers[-1]
     label = _labels[current_compile_id()] = f"{name} ({path.rpartition('/')[2]}:{line})"
     return label
