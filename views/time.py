@@ -35,24 +35,22 @@ _WORK_LOOKS: list[tuple[str, Tone]] = [("█", "series1"), ("▇", "series2"), (
 _LOST_LOOKS: list[tuple[str, Tone]] = [("▓", "warn"), ("░", "warn"), ("▒", "accent"), ("▚", "plain")]
 _SMALLEST_PART = 0.02
 _SMALLEST_LINE = 0.005
-_MOST_RANKS = 8
+_MOST_OTHER_RANKS = 2
 
 
 def time_pane(run: Run, options: ViewOptions) -> Sheet:
     kernels, ranks = kernels_pane(run, options), _ranks(run, options)
     if not ranks:
         return replace(kernels, title=TITLE)
-    if kernels.empty:
-        sheet = _rank_sheet(_losing_most(ranks), ranks, options)
-        if kernels.offers:
-            sheet.above = [
-                *sheet.above,
-                *(Span(each, "dim") if isinstance(each, str) else each for each in kernels.above),
-            ]
-        return sheet
     shown = _losing_most(ranks)
-    above = [*_overview(shown.breakdown), [Span("profile: ", "dim"), *kernels.summary], *kernels.above]
-    return replace(kernels, title=TITLE, summary=_summary(shown, ranks), above=above)
+    if not kernels.empty:
+        above = [*_overview(shown, ranks), [Span("profile: ", "dim"), *kernels.summary], *kernels.above]
+        return replace(kernels, title=TITLE, summary=_summary(shown), above=above)
+    sheet = _rank_sheet(shown, ranks, options)
+    if kernels.offers:
+        sheet.footer = " ".join(each for each in kernels.above if isinstance(each, str))
+        sheet.above = [*sheet.above, *(each for each in kernels.above if not isinstance(each, str))]
+    return sheet
 
 
 def lines_sheet(run: Run, options: ViewOptions) -> Sheet:
@@ -90,7 +88,7 @@ def _losing_most(ranks: list[RankTime]) -> RankTime:
     return worst if _lost_share(worst) > _lost_share(ranks[0]) + 0.1 else ranks[0]
 
 
-def _summary(shown: RankTime, ranks: list[RankTime]) -> Spans:
+def _summary(shown: RankTime) -> Spans:
     step_s, seconds = shown.breakdown.step_s, shown.breakdown.seconds
     pace = f"{short_duration(step_s)} a step" if step_s else None
     return [Span(joined(on_ranks([shown.rank]), pace, f"over {duration(seconds)}"))]
@@ -100,7 +98,6 @@ def _rank_sheet(shown: RankTime, ranks: list[RankTime], options: ViewOptions) ->
     breakdown = shown.breakdown
     lines = [each for each in line_times(breakdown) if each.share >= _SMALLEST_LINE or options.everything]
     rows: RowBuilders = {(each.line, each.activity): partial(_line_row, each, lines[0].share) for each in lines}
-    others: RowBuilders = {each.process: partial(_rank_row, each) for each in ranks if each is not shown}
     columns = [
         Column("share", right=True),
         Column("", drop=3),
@@ -109,12 +106,17 @@ def _rank_sheet(shown: RankTime, ranks: list[RankTime], options: ViewOptions) ->
         Column("line"),
         Column("", stretch=True, drop=2),
     ]
-    builders = others | rows if len(ranks) <= _MOST_RANKS else rows | others
-    return Sheet(TITLE, _summary(shown, ranks), columns, LazyRows.of(builders), _overview(breakdown), noun="lines")
+    return Sheet(TITLE, _summary(shown), columns, LazyRows.of(rows), _overview(shown, ranks), noun="lines")
 
 
-def _overview(breakdown: Breakdown) -> list[Cell]:
-    return [stacked(list(_parts(breakdown).values())), _legend(breakdown)]
+def _overview(shown: RankTime, ranks: list[RankTime]) -> list[Cell]:
+    lines: list[Cell] = [stacked(list(_parts(shown.breakdown).values()))]
+    if len(ranks) == 1:
+        return [*lines, _legend(shown.breakdown)]
+    others = [each for each in ranks if each is not shown]
+    for each in (shown, *others[:_MOST_OTHER_RANKS]):
+        lines.append([Span(f"{on_ranks([each.rank])}  ", "dim"), *_legend(each.breakdown)])
+    return lines
 
 
 def _parts(breakdown: Breakdown) -> dict[str, Part]:
@@ -145,13 +147,6 @@ def _legend(breakdown: Breakdown) -> Spans:
         amount = short_duration(part.amount / steps) if steps else f"{part.amount / breakdown.seconds:.0%}"
         line += [Span(part.glyph, part.tone), Span(unbroken(f" {name} {amount}") + "  ")]
     return line
-
-
-def _rank_row(rank: RankTime) -> Row:
-    def opened(run: Run, options: ViewOptions) -> Sheet:
-        return lines_sheet(run, replace(options, rank=rank.rank))
-
-    return Row(rank.process, [[Span(f"{on_ranks([rank.rank])}  ", "dim"), *_legend(rank.breakdown)]], open=opened)
 
 
 def _line_row(time: LineTime, largest_share: float) -> Row:

@@ -8,7 +8,7 @@ from ...model.incidents import Frame
 from ...model.run import Run
 from ..time.breakdown import SAMPLE_S, Breakdown, seconds_each, total_time
 from ..time.causes import Cause, Kind, causes_of, model_call
-from ..time.processes import RankTime, rank_times
+from ..time.processes import RankTime, logs_a_loss, rank_times
 from .fix import Fix
 from .time_words import describe
 
@@ -29,13 +29,25 @@ def time_fixes(run: Run) -> Iterator[Fix]:
     ranks = [each for each in rank_times(run) if each.breakdown.seconds >= _LEAST_SECONDS]
     by_place: dict[tuple[Kind, Frame | None], dict[RankTime, Cause]] = {}
     for each in ranks:
-        for cause in causes_of(each.breakdown):
+        for cause in _faults(run, each.breakdown):
             is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches")
             by_place.setdefault((cause.kind, None if is_anywhere else cause.line), {}).setdefault(each, cause)
     fixes = [fix for causes in by_place.values() if (fix := _fix(run, ranks, causes))]
     yield from fixes
     if len(ranks) > 1 and all(fix.rank is None for fix in fixes):
         yield from _slower_forward(ranks)
+
+
+def _faults(run: Run, breakdown: Breakdown) -> list[Cause]:
+    """With no counted steps, less is plainly a fault: waiting may be all that a server or a launcher has to do."""
+    causes = causes_of(breakdown)
+    if breakdown.steps or not causes:
+        return causes
+    spent = breakdown.seconds_by_activity()
+    if spent.get("backward", 0) >= 3 * SAMPLE_S:
+        return causes
+    has_model = "forward" in spent or logs_a_loss(run)
+    return [cause for cause in causes if cause.kind == "loader" or (has_model and cause.kind != "wait")]
 
 
 def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> Fix | None:

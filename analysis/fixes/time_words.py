@@ -18,7 +18,7 @@ _FIXES: dict[Kind, str] = {
     "batches": "make batches ahead of time, in a DataLoader's workers or another process",
     "checkpoint": "save less often, or with torch.distributed.checkpoint.async_save",
     "logging": "log less often",
-    "gc": "call gc.freeze() once the model and the data are built",
+    "gc": "call gc.freeze() once the model and the data are built, or raise gc.set_threshold",
     "empty_cache": "remove the call: torch reuses the memory that it has cached",
     "sync": "work on the values on the GPU, and read them all at once, only when they are printed",
     "copy": "keep it on the GPU, or pin it (pin_memory=True) and copy with non_blocking=True",
@@ -70,7 +70,11 @@ def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
     what, fix = _fact(cause, rank), _FIXES[cause.kind]
     if cause.kind == "gc":
         is_explicit = bool(frames) and "collect(" in frames[-1].code
-        return Words(what, f"collect less often, or {fix}", frames) if is_explicit else Words(what, fix, ())
+        return (
+            Words(what, "collect less often, or call gc.freeze() first", frames)
+            if is_explicit
+            else Words(what, fix, ())
+        )
     if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
         return Words(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
     if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):

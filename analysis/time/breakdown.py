@@ -2,17 +2,19 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import pairwise
 from math import gcd
 from statistics import median_low
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from ...model.incidents import Frame, last_user_frame
 from ...model.time_samples import SampledSpan, SampledStack, StackTime
 from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_tensor_work, reads_values, waits_for_gpu
+
+Key = TypeVar("Key")
 
 SAMPLE_S = 0.05  # the probe's mean interval
 
@@ -60,6 +62,13 @@ def _by_activity(amounts: Iterable[tuple[Activity, float]]) -> dict[Activity, fl
     for activity, seconds in amounts:
         totals[activity] += seconds
     return {activity: seconds for activity, seconds in sorted(totals.items(), key=lambda item: -item[1]) if seconds}
+
+
+def grouped(samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key, list[Sample]]:
+    groups: defaultdict[Key, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        groups[key(sample)].append(sample)
+    return groups
 
 
 def total_time(samples: Iterable[Sample]) -> StackTime:
@@ -130,17 +139,28 @@ def _scaled_down(amounts: list[float], most: float) -> list[float]:
 
 
 def _with_python(samples: list[Sample]) -> list[Sample]:
-    """A busy machine also delays samples. Those taken inside torch's own work show how often."""
+    """A line runs Python if most of its samples waited for the GIL.
+
+    A busy machine also delays samples. Those taken inside torch's own work show how often.
+    """
     in_torch = total_time(each for each in samples if each.activity in MODEL_WORK and _ends_in_library(each))
     by_chance = in_torch.in_python_s / (in_torch.seconds + SAMPLE_S)
+    by_line = grouped(samples, line_and_activity)
     found: list[Sample] = []
-    for stack, time, activity, *_ in samples:
-        python_s = max(0, time.in_python_s - by_chance * time.seconds) / (1 - by_chance) if by_chance < 0.5 else 0
-        is_mostly_python = python_s >= max(3 * SAMPLE_S, 0.75 * time.seconds)
-        if is_mostly_python and activity in (*MODEL_WORK, "sync") and not stack.frames[-1].in_library:
-            activity = "code"
-        found.append(Sample(stack, time, activity, time.seconds if is_no_tensor_work(stack) else python_s))
+    for (_, activity), group in by_line.items():
+        time = total_time(group)
+        runs_python = by_chance < 0.5 and time.in_python_s >= time.seconds * (1 + by_chance) / 2
+        if runs_python and time.in_python_s >= 3 * SAMPLE_S and activity in (*MODEL_WORK, "sync"):
+            group = [each if _ends_in_library(each) else each._replace(activity="code") for each in group]
+        for each in group:
+            python_s = each.time.in_python_s if runs_python else 0
+            found.append(each._replace(python_s=each.time.seconds if is_no_tensor_work(each.stack) else python_s))
     return found
+
+
+def line_and_activity(sample: Sample) -> tuple[Frame | None, Activity]:
+    """The collector runs at any line, so its time has none."""
+    return None if sample.activity == "gc" else last_user_frame(sample.stack.frames), sample.activity
 
 
 def _with_loops_over_values(samples: list[Sample]) -> list[Sample]:
@@ -167,9 +187,7 @@ def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
     forward = [sample for sample in samples if sample.activity == "forward"]
     training = functions_in(sample for sample in samples if sample.activity in ("backward", "optimizer"))
     named = {each for each in functions_in(forward) - training if _VALIDATION.search(":".join(each))}
-    by_call: defaultdict[Frame | None, list[Sample]] = defaultdict(list)
-    for sample in forward:
-        by_call[last_frame_within(sample.stack.frames, training)].append(sample)
+    by_call = grouped(forward, lambda sample: last_frame_within(sample.stack.frames, training))
     steps: set[int] = set()
     for time in map(total_time, by_call.values()):
         if len(by_call) > 1 and time.seconds > 4 * SAMPLE_S and _is_occasional(time, step_s):

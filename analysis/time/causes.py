@@ -1,8 +1,7 @@
 """One process's lost time, gathered into causes that one change each would remove."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal
@@ -10,7 +9,7 @@ from typing import Literal
 from ...model.incidents import Frame, last_user_frame
 from ...model.time_samples import SampledStack, StackTime
 from .activities import MODEL_WORK, SYNC_CALL, Activity, function_of
-from .breakdown import Breakdown, Sample, functions_in, last_frame_within, period_of, total_time
+from .breakdown import Breakdown, Sample, functions_in, grouped, last_frame_within, period_of, total_time
 
 Kind = Literal[
     "loader",
@@ -82,7 +81,7 @@ def _cause(kind: Kind, samples: list[Sample], more_lost_s: float = 0, function: 
     def weight(sample: Sample) -> float:
         return sample.lost_s + sample.time.seconds / 1000
 
-    by_line = _grouped(samples, lambda sample: last_user_frame(sample.stack.frames))
+    by_line = grouped(samples, lambda sample: last_user_frame(sample.stack.frames))
     heaviest_line = max(by_line.values(), key=lambda group: sum(map(weight, group)))
     stack = max(heaviest_line, key=weight).stack
     return Cause(kind, _lost_s(samples) + more_lost_s, stack, samples, total_time(samples), function)
@@ -92,17 +91,11 @@ def _lost_s(samples: Iterable[Sample]) -> float:
     return sum(sample.lost_s for sample in samples)
 
 
-def _grouped(samples: list[Sample], key: Callable[[Sample], Frame | None]) -> dict[Frame | None, list[Sample]]:
-    groups: defaultdict[Frame | None, list[Sample]] = defaultdict(list)
-    for sample in samples:
-        groups[key(sample)].append(sample)
-    return groups
-
-
 def _shared_functions(samples: list[Sample]) -> set[tuple[str, str]]:
-    """Those that every stack begins with. They hold the loop even if the model is too quick to be sampled."""
+    """The callers that every stack begins with. They hold the loop even if the model is too quick to be sampled."""
     shared: set[tuple[str, str]] = set()
-    for frames in zip(*(sample.stack.frames for sample in samples if sample.stack.frames), strict=False):
+    callers = (frames[:-1] or frames for sample in samples if (frames := sample.stack.frames))
+    for frames in zip(*callers, strict=False):
         if len(functions := set(map(function_of, frames))) > 1:
             break
         shared |= functions
@@ -111,7 +104,7 @@ def _shared_functions(samples: list[Sample]) -> set[tuple[str, str]]:
 
 def _by_call_from(loop: set[tuple[str, str]], samples: list[Sample]) -> Iterator[list[Sample]]:
     """A group for each line of the loop. Neighbouring lines of plain code that call nothing of the user's are one."""
-    groups = _grouped(samples, lambda sample: last_frame_within(sample.stack.frames, loop))
+    groups = grouped(samples, lambda sample: last_frame_within(sample.stack.frames, loop))
     block: list[Sample] = []
     previous: Frame | None = None
     for line in sorted(filter(None, groups)):
@@ -186,7 +179,7 @@ def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdow
         small = [cause for cause in small if cause.lost_s < breakdown.seconds / 10]
         causes, idle_s = [cause for cause in causes if cause not in small], idle_s + sum(each.lost_s for each in small)
     loop = functions_in(sample for sample in model if sample.activity != "forward")
-    by_call = _grouped(forward, lambda sample: last_frame_within(sample.stack.frames, loop))
+    by_call = grouped(forward, lambda sample: last_frame_within(sample.stack.frames, loop))
     stack = model_call(max(by_call.values(), key=_lost_s))
     return [*causes, Cause("launches", idle_s, stack, model, total_time(model))]
 
@@ -208,8 +201,4 @@ def _recurs(cause: Cause, breakdown: Breakdown) -> bool:
         last_step = max(sample.time.ticks[-1] for sample in breakdown.samples)
         is_first_of_many = cause.kind == "checkpoint" and last_step < 2 * ticks[0]  # the second is not yet due
         return len(ticks) >= 2 or is_first_of_many
-    if cause.kind == "loader":
-        return True
-    # With no steps, the ticks are seconds, and waiting may be all that a server has to do.
-    has_model = any(sample.activity in MODEL_WORK for sample in breakdown.samples)
-    return has_model and cause.kind != "wait" and len(ticks) >= 3 and ticks[-1] - ticks[0] >= breakdown.seconds / 2
+    return cause.kind == "loader" or (len(ticks) >= 3 and ticks[-1] - ticks[0] >= breakdown.seconds / 2)  # in seconds

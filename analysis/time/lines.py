@@ -1,12 +1,11 @@
 """A process's time by the innermost line of the user's own code."""
 
-from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model.incidents import Frame, last_user_frame
+from ...model.incidents import Frame
 from .activities import Activity
-from .breakdown import Breakdown, Sample
+from .breakdown import Breakdown, grouped, line_and_activity
 
 
 class LineTime(NamedTuple):
@@ -19,11 +18,8 @@ class LineTime(NamedTuple):
 
 @lru_cache(maxsize=512)
 def line_times(breakdown: Breakdown) -> list[LineTime]:
-    """The largest first. The collector runs at any line, so its time stands alone."""
-    groups: defaultdict[tuple[Frame | None, Activity], list[Sample]] = defaultdict(list)
-    for sample in breakdown.samples:
-        line = None if sample.activity == "gc" else last_user_frame(sample.stack.frames)
-        groups[line, sample.activity].append(sample)
+    """The largest first."""
+    groups = grouped(breakdown.samples, line_and_activity)
     lines = [
         LineTime(
             line,

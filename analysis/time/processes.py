@@ -12,6 +12,7 @@ from ...model.kernels import Profile
 from ...model.requests import ProcessId
 from ...model.run import Run
 from ...model.time_samples import CloseLook, SampledProcess, SampledSpan
+from ..steps.trainings import training_of
 from .breakdown import Breakdown, breakdown_of, working_part
 
 _LEAST_STEADY_S = 2.0
@@ -27,13 +28,13 @@ class RankTime(NamedTuple):
 
 
 def rank_times(run: Run) -> list[RankTime]:
-    """In order of rank. A process with neither steps, a model nor a loader counts only if it was asked."""
+    """In order of rank. One with no steps, model or loader counts only if it was asked, or the log shows a loss."""
     asked = {answer.process for answer in run.requests.answers(CloseLook)}
     chosen: dict[int | None, tuple[tuple[bool, bool, float], ProcessId, SampledSpan]] = {}
     for process, sampled in run.sampled.items():
         span = _span(sampled)
         working = span and working_part(span)
-        if span and (working or process in asked) and (seconds := (working or span).seconds):
+        if span and (working or process in asked or logs_a_loss(run)) and (seconds := (working or span).seconds):
             merit = bool(span.steps), bool(working), seconds
             if sampled.rank not in chosen or merit > chosen[sampled.rank][0]:
                 chosen[sampled.rank] = merit, process, working or span
@@ -44,6 +45,11 @@ def rank_times(run: Run) -> list[RankTime]:
         RankTime(process, rank, _breakdown(run, span, cards[process]), run.sampled[process].not_queried)
         for rank, (_, process, span) in sorted(chosen.items(), key=lambda item: item[0] or 0)
     ]
+
+
+def logs_a_loss(run: Run) -> bool:
+    training = training_of(run)
+    return training is not None and training.loss is not None
 
 
 def latest_close_look(run: Run, process: ProcessId) -> tuple[CloseLook, Breakdown] | None:

@@ -71,9 +71,9 @@ def own(line, function="<module>", code=""):
     return ("/job/train.py", line, function, code)
 
 
-def sampled(*stacks, steps=100, on_gpu=False):
+def sampled(*stacks, steps=100, on_gpu=False, backward=BACKWARD):
     """A window in which the model works for 6 s. A stack is its frames, callee, seconds, seconds in Python, and ticks."""
-    work = [([own(10), MODULE_CALL], "", 2, 0, EVERY_STEP), ([own(11), BACKWARD], "", 4, 0, EVERY_STEP), *stacks]
+    work = [([own(10), MODULE_CALL], "", 2, 0, EVERY_STEP), ([own(11), backward], "", 4, 0, EVERY_STEP), *stacks]
     frames = list(dict.fromkeys(frame for stack in work for frame in stack[0]))
     window = {"kind": "time", "time": 100, "since": 0, "steps": steps, "on_gpu": on_gpu, "not_queried": None}
     return fed(
@@ -119,7 +119,9 @@ def test_validation_is_time_spent_and_no_fault(function):
 
 
 def test_a_server_that_waits_for_requests_gets_shares_and_no_fix():
-    run = sampled(([own(9), ("/usr/lib/python3.12/queue.py", 1, "get", "")], "", 14, 0, [0, 50, 98, 99]), steps=None)
+    waiting = ([own(9), ("/usr/lib/python3.12/queue.py", 1, "get", "")], "", 14, 0, [0, 50, 98, 99])
+    assert kinds(sampled(waiting, steps=None)) == ["wait"]  # it trains, with no optimizer
+    run = sampled(waiting, steps=None, backward=MODULE_CALL)
     assert kinds(run) == []
     assert "waiting 70%" in text_of(time_pane(run, ViewOptions()))
 
