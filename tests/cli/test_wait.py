@@ -5,8 +5,9 @@ import time
 from pathlib import Path
 
 import pytest
-from job_kit import INDUCTOP, WAIT_FOR_GO, detach, inductop, isolate, script, until, until_printed
+from job_kit import INDUCTOP, WAIT_FOR_GO, detach, inductop, isolate, last, script, until, until_printed
 from log_kit import read
+from screen_kit import Terminal
 
 from inductop.analysis.attention import ProcessActivity, attention
 from inductop.model.job import Job, Pulse
@@ -106,9 +107,10 @@ def test_an_idle_job_has_hung_and_a_busy_one_has_not():
 def test_a_lasting_nan_and_a_prompt_end_the_wait():
     diverged = detach(["sh", "-c", f"for n in $(seq 30); do echo step $n loss nan; done; {WAIT_FOR_GO}"])
     assert inductop("wait", diverged.id).returncode == 1
-    asking = detach(script("input('Overwrite? ')"))
-    done = inductop("wait", asking.id)
-    asking.kill()
+    with Terminal("run", "--", *script("input('Overwrite? ')")) as terminal:
+        terminal.sees("ASKING")
+        done = inductop("wait", "last")
+        last().kill()
     assert done.returncode == 3
     assert "Overwrite?" in done.stdout
     assert "open the run with inductop" in done.stdout
