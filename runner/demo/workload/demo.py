@@ -1,10 +1,11 @@
-"""Tunes a kernel, compiles and trains a small model, then tests them. It recompiles, leaks and fails on purpose."""
+"""Tunes a kernel, compiles and trains a small model, then tests them. It stalls, leaks and fails on purpose."""
 
 # pyright: standard
 # ruff: noqa: E402
 
 print("Loading PyTorch", flush=True)
 
+import tempfile
 import time
 import unittest
 from importlib.util import find_spec
@@ -16,7 +17,7 @@ from torch.nn import functional
 ON_GPU = torch.cuda.is_available() and find_spec("triton") is not None
 DEVICE, DTYPE = ("cuda", torch.bfloat16) if ON_GPU else ("cpu", torch.float32)
 BATCH, TOKENS, WIDTH, LAYERS, WORDS = (32, 512, 1024, 6, 1024) if ON_GPU else (4, 32, 64, 2, 64)
-STEPS, WARM_UP_STEPS = 1500, 60
+STEPS, WARM_UP_STEPS, STEPS_A_CHECKPOINT = 1500, 60, 150
 
 
 class Block(nn.Module):
@@ -75,6 +76,9 @@ def train() -> None:
         norm = nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimizer.step()
         predictions.append(logits.detach())  # the leak
+        if step % STEPS_A_CHECKPOINT == 0:
+            with tempfile.TemporaryFile() as checkpoint:
+                torch.save([model.state_dict(), optimizer.state_dict()], checkpoint)  # the stall
         if step % 10 == 0:
             print(f"step {step}/{STEPS} loss {loss.item():.4f} grad_norm {norm.item():.3f}")
 
