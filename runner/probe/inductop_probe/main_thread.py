@@ -11,7 +11,16 @@ from _weakref import ref
 
 from .records import ThisProcess
 from .requests import Refused
-from .system import allocate_lock, get_ident, getpid, held_lock, is_released, monotonic, reraise_if_the_jobs, torch_folder
+from .system import (
+    allocate_lock,
+    get_ident,
+    getpid,
+    held_lock,
+    is_released,
+    monotonic,
+    reraise_if_the_jobs,
+    torch_folder,
+)
 from .threads import main_thread_id, pause
 from .watchers.steps import at_step_end
 
