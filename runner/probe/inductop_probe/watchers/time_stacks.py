@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 COMPILING, COLLECTING, IMPORTING = "<compile>", "<gc>", "<import>"
 
 _MOST_FRAMES = 150
+_FARTHEST_OFFSET = 6000  # bytes of bytecode
 _WRAPPERS = ("observed", "counted", "exec_module")  # the probe's functions that only pass a call of the job's on
 
 _positions: dict[tuple[str, int, int], Position] = {}
@@ -49,11 +50,17 @@ def stack_at(frame: Any) -> Stack | None:
 
 
 def _position(code: CodeType, offset: int, line: int) -> Position:
+    """The whole line before Python 3.11, and far into a long function, where the search would take too long."""
+    positions: Any = getattr(code, "co_positions", None)
+    if not positions or not 0 <= offset <= _FARTHEST_OFFSET:
+        return line, line, None, None
     key = code.co_filename, line, offset
     if key not in _positions:
-        exact: Any = getattr(code, "co_positions", None)  # from Python 3.11
-        position = list(exact())[offset // 2] if exact and offset >= 0 else None
-        _positions[key] = position if position and position[0] else (line, line, None, None)
+        by_instruction = positions()
+        for _ in range(offset // 2):
+            next(by_instruction)
+        position = next(by_instruction)
+        _positions[key] = position if position[0] else (line, line, None, None)
     return _positions[key]
 
 
