@@ -13,6 +13,8 @@ from .tuning.matmuls import Matmul, matmul_of_shapes
 from .tuning.throughput import MOST_CREDIBLE_SHARE, peak_at, precision_of
 
 _TF32_KERNEL = re.compile(r"tf32|tensorop|s1688|nvjet", re.IGNORECASE)
+_LONG_STEP_S = 0.5
+_SOME_DENSE_WORK = 0.1
 _NEAR_PEAK = 0.6  # large matmuls of NVIDIA's own reach 0.6 to 0.8 of the published figure
 
 
@@ -49,10 +51,22 @@ def latest_profiles(run: Run) -> list[Profile]:
     )
 
 
-def is_between_steps(profile: Profile, run: Run) -> bool:
+def lacks_a_whole_step(profile: Profile, run: Run) -> bool:
     """The process had been taking steps, and this profile holds no whole one."""
     counted = run.counted_steps.get(profile.process)
     return not profile.steps and counted is not None and any(count.time < profile.time for count in counted.counts)
+
+
+def is_between_steps(profile: Profile, run: Run) -> bool:
+    """It shows something other than the job's usual work. A part of a long step does show that, if it has matmuls."""
+    if not lacks_a_whole_step(profile, run):
+        return False
+    return (profile.typical_step_s or 0) < _LONG_STEP_S or _dense_share(profile) < _SOME_DENSE_WORK
+
+
+def _dense_share(profile: Profile) -> float:
+    by_kind = seconds_by_kind(profile)
+    return share(by_kind.get("matmul", 0) + by_kind.get("convolution", 0), profile.kernel_s)
 
 
 def uses(profile: Profile) -> Iterator[tuple[KernelTime, KernelUse]]:
@@ -124,7 +138,7 @@ def findings(profile: Profile, run: Run) -> list[Finding]:
         return []
     found: list[Finding] = []
     total, by_kind = profile.kernel_s, seconds_by_kind(profile)
-    dense = share(by_kind.get("matmul", 0) + by_kind.get("convolution", 0), total)
+    dense = _dense_share(profile)
     work = all_matmul_work(profile, run)
     of_peak = work.share_of_peak if work else None
     matmul_s = sum(kernel.seconds for kernel in profile.kernels if kind_of(kernel.name) == "matmul")

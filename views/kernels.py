@@ -8,7 +8,7 @@ from ..analysis.kernels import (
     all_matmul_work,
     findings,
     idle_share,
-    is_between_steps,
+    lacks_a_whole_step,
     latest_profiles,
     seconds_by_kind,
     share,
@@ -90,7 +90,7 @@ def _profile_sheet(profile: Profile, run: Run, options: ViewOptions, others: Seq
 
 def _overview(profile: Profile, run: Run, options: ViewOptions) -> list[Cell]:
     facts: list[Cell] = []
-    if is_between_steps(profile, run):
+    if lacks_a_whole_step(profile, run):
         facts.append(Span("this profile holds no whole step, so it may not be like the rest of the job", "warn"))
     if not profile.kernels:
         unseen = "no kernel was seen" if profile.on_gpu else "no operator both began and ended on the main thread"
@@ -107,8 +107,9 @@ def _overview(profile: Profile, run: Run, options: ViewOptions) -> list[Cell]:
 def _time_bar(profile: Profile) -> Cell:
     """The whole window: the busy part by kind, and then the idle part."""
     idle = idle_share(profile) or 0
-    shares = {kind: share(seconds, profile.kernel_s) for kind, seconds in seconds_by_kind(profile).items()}
-    parts = [Part(part * (1 - idle), *_LOOKS[kind]) for kind, part in shares.items() if part >= _SMALLEST_IN_LEGEND]
+    scale = share(1 - idle, profile.kernel_s)
+    shown = [item for item in seconds_by_kind(profile).items() if item[1] >= profile.kernel_s * _SMALLEST_IN_LEGEND]
+    parts = [Part(seconds * scale, *_LOOKS[kind]) for kind, seconds in shown]
     if idle >= _SMALLEST_IN_LEGEND:
         parts.append(Part(idle, "·", "dim"))
     return stacked(parts)

@@ -40,9 +40,10 @@ class _Saving(NamedTuple):
 
 def kernel_fixes(run: Run) -> Iterable[Fix]:
     profile = next((each for each in latest_profiles(run) if each.on_gpu and each.kernels), None)
-    if profile and not is_between_steps(profile, run):
-        return profile_fixes(profile, run)
-    return _unmeasured_fixes(run)
+    if profile is None or is_between_steps(profile, run):
+        return _unmeasured_fixes(run)
+    unmeasured = [] if profile.steps else [fix for fix in _unmeasured_fixes(run) if fix.kind == "optimizer"]
+    return [*profile_fixes(profile, run), *unmeasured]
 
 
 def profile_fixes(profile: Profile, run: Run) -> list[Fix]:
@@ -83,7 +84,7 @@ def _savings(profile: Profile, setup: Setup, card: Card | None) -> Iterator[_Sav
     attention = _attention(timed)
     yield _float32(timed, card)
     yield attention
-    if setup.can_fuse and not setup.fused:
+    if profile.steps and setup.can_fuse and not setup.fused:
         yield _optimizer(timed, setup)
     in_attention = {id(use) for _, use in attention.timed}
     elementwise = [each for each in timed if _is_elementwise(*each) and id(each[1]) not in in_attention]
@@ -217,7 +218,7 @@ def _unmeasured_fixes(run: Run) -> Iterator[Fix]:
     if not (run.job and run.job.allocators):  # on a CPU these gain little or nothing
         return
     setup = next(iter(run.setups.values()), Setup())
-    measure = "" if run.job.ending else ". p measures the gain"
+    measure = "" if run.job.ending or run.requests.answers(Profile) else ". p measures the gain"
     if setup.float32_layers >= 2 and not setup.lower_precision_layers:
         frames = _call_of_model(setup.float32_frames)
         yield Fix(

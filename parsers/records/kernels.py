@@ -68,7 +68,8 @@ class KernelsReader(Reader):
 
 def _kernel(uses: list[KernelUse], name: str, calls: int, nanoseconds: int, source: Any, *_: Any) -> KernelTime:
     if source:
-        path, line, code, namesakes = [*source, 1][:4]
+        path, line, code = source[:3]
+        namesakes = source[3] if len(source) > 3 else 1
         source = KernelSource(printable(path), int(line), [printable(text) for text in code], int(namesakes))
     return KernelTime(printable(name), max(1, int(calls)), int(nanoseconds) / 1e9, source or None, tuple(uses))
 

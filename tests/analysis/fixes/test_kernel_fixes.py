@@ -108,6 +108,13 @@ def test_a_profile_that_fell_in_a_checkpoint_gives_no_fix_and_replaces_no_other(
     assert list(kernel_fixes(run)) == []
 
 
+def test_a_part_of_a_long_step_measures_the_model_but_not_the_optimizer():
+    run = run_of(*changed("optimizer", "kernels", steps=0, typical_step_s=10))
+    assert [(fix.kind, fix.share) for fix in kernel_fixes(run)] == [("optimizer", None)]
+    (fix,) = kernel_fixes(run_of(*changed("fp32", "kernels", steps=0, typical_step_s=10)))
+    assert fix.share > 0.8
+
+
 def test_kernels_are_listed_in_ms_a_step_with_op_shapes_and_line_under_the_share_of_peak():
     run = run_of(*records("healthy"))
     sheet = kernels_pane(run, ViewOptions())

@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import nn
 from torch.distributed.tensor import Replicate, distribute_tensor, init_device_mesh
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.jit._trace import trace  # torch.jit.trace, which 2.16 no longer exports
 from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -40,7 +41,7 @@ def training():
 
 
 def jit_trace():
-    return torch.jit.trace(lambda x: (x @ x.T).relu() + 1, model_and_batch()[1], check_trace=False).code
+    return trace(lambda x: (x @ x.T).relu() + 1, model_and_batch()[1], check_trace=False).code
 
 
 def flop_counter():

@@ -18,6 +18,9 @@ TWO_WORLDS = """
     dist.init_process_group("gloo", init_method=f"file://{os.getcwd()}/world{world}", rank=rank, world_size=2)
     for _ in range(3 + 4 * world):
         dist.all_reduce(torch.ones(1))
+    if world:
+        operation = dist.P2POp(dist.isend if rank else dist.irecv, torch.ones(1), 1 - rank)
+        dist.batch_isend_irecv([operation])[0].wait()
     pathlib.Path(f"ready{number}").touch()
     while not os.path.exists("go"):
         time.sleep(0.02)
@@ -34,8 +37,9 @@ def test_two_worlds_that_set_no_port_are_told_apart(monkeypatch, tmp_path):
         (tmp_path / "go").touch()
     found = latest_round(until_over(saved))
     groups = [group for stacks in found.request.by_process(ProcessStacks).values() for group in stacks.groups]
-    assert sorted((group.world[-6:], group.entered) for group in groups) == [("world0", 3)] * 2 + [("world1", 7)] * 2
-    assert found.waits == []
+    assert sorted(group.world[-6:] for group in groups) == ["world0", "world0", "world1", "world1"]
+    assert len({group.entered for group in groups}) == 2
+    assert (found.waits, reopen(saved).job.probe_gaps) == ([], [])
 
 
 def test_nccl2_is_read_from_its_own_flight_recorder_beside_an_idle_gloo_group(monkeypatch):

@@ -16,7 +16,7 @@ from inductop.runner.store.requests import ask
 WORK = Path(__file__).with_name("many_kinds_of_work.py")
 
 SCENES = """
-    from many_kinds_of_work import KINDS, FlopCounterMode, model_and_batch
+    from many_kinds_of_work import KINDS, FlopCounterMode, model_and_batch, trace
 
     def scene_of(kind):
         def scene():
@@ -29,7 +29,7 @@ SCENES = """
     globals().update({kind.__name__: scene_of(kind) for kind in KINDS})
 
     def in_a_tracer():
-        torch.jit.trace(lambda x: wait() or x + 1, torch.ones(4), check_trace=False)
+        trace(lambda x: wait() or x + 1, torch.ones(4), check_trace=False)
 
     def in_a_mode():
         with FlopCounterMode(display=False):
@@ -53,7 +53,7 @@ SCENES = """
         graphs = []
         for looks in (False, True):
             with FlopCounterMode(display=False):
-                graphs.append(torch.jit.trace(traced, torch.ones(4, requires_grad=True), check_trace=False).code)
+                graphs.append(trace(traced, torch.ones(4, requires_grad=True), check_trace=False).code)
         wait()
         return graphs[0] == graphs[1]
 """

@@ -57,7 +57,7 @@ def watch(subject: str, c10d: Any) -> None:
             _Watch.patience_s = min(_Watch.patience_s, timeout.total_seconds() / 2)
 
     def batching(operations: Any) -> None:
-        if type(operations) is list and operations:
+        if operations.__class__ is list and operations and hasattr(operations[0], "group"):  # else torch will raise
             _Watch.batching.add(str(c10d._world.pg_names.get(operations[0].group or c10d._world.default_pg)))
 
     observe(subject, c10d, "_check_p2p_op_list", batching)

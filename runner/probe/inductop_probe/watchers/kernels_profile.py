@@ -66,7 +66,7 @@ class _Profile:
         self._running = held_lock()
 
     def cut_short(self, refusal: str) -> None:
-        self._refusal, self._must_end_by = self._refusal or refusal, 0
+        self._refusal = self._refusal or refusal
 
     def wait(self, seconds: float) -> bool:
         """Whether it is over."""
@@ -111,10 +111,12 @@ class _Profile:
         """That many whole steps, or else those seconds. None if it was cut short."""
         if steps and not self._wait_for_steps(step_s):
             steps = 0
-        notes = Notes()
+        notes, count_before = Notes(), Steps.count
         try:
             first_step = self._start(after_step=bool(steps))
-            return None if first_step is None else self._let_it_run(first_step, steps, step_s, seconds, notes)
+            if first_step is None:
+                return None
+            return self._let_it_run(first_step, steps if first_step > count_before else 0, step_s, seconds, notes)
         finally:
             notes.close()
 
@@ -132,6 +134,7 @@ class _Profile:
         def stop() -> tuple[Any, float, int]:
             return *self._profiler.stop(), Steps.count - first_step if is_whole() else 0
 
+        self._must_end_by = _NEVER
         stopping = MainThreadCall(stop, self._obstacle_to_ending, is_over)
         try:
             while not is_over() and not stopping.wait(_SAMPLE_S):
@@ -139,15 +142,12 @@ class _Profile:
                 if reason := obstacle():
                     self.cut_short(reason)
         finally:
-            self._must_end_by = min(self._must_end_by, monotonic() + _SAFE_POINT_WAIT_S)
+            self._must_end_by = monotonic() + _SAFE_POINT_WAIT_S
             result, covered_s, whole_steps = stopping.result(_NEVER)
         window = Window(result, covered_s, whole_steps, notes)
         if any("GraphLaunch" in event.name() for event in paced(window.events)):  # torch may not have captured it
             Watch.has_graphs = True
-        if self._refusal:
-            return None
-        self._must_end_by = _NEVER
-        return window
+        return None if self._refusal else window
 
     def _wait_for_steps(self, step_s: float) -> bool:
         """Whether the job is taking steps, or soon does so again."""
@@ -180,7 +180,7 @@ class _Profile:
         An operator may then outlive its window, which does no harm unless the next window begins inside it too.
         Autograd restores the thread's profiler after each node, though, which would undo a stop.
         """
-        if monotonic() < self._must_end_by and (reason := torch_at_work()):
+        if not self._refusal and monotonic() < self._must_end_by and (reason := torch_at_work()):
             return reason
         return "the job stays inside a backward pass" if is_in_backward() else self._capturing()
 
