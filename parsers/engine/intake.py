@@ -4,7 +4,7 @@ import json
 import re
 
 from ...model.text import ESCAPES
-from .line import last_line
+from .line import count_in, last_line
 from .piece import LOOK_BACK, Piece
 from .prefixes import LOCAL_RAY_WORKER
 from .streams import holds_any
@@ -77,7 +77,9 @@ class Intake:
             return text
         lines = (_ROW_END if self._after_row else b"\n") + text[start:]
         self._after_row = lines.endswith(_ROW_END)
-        return text[: start - 1] + _BETWEEN_ROWS.sub(b"\n", _FIRST_ROW_START.sub(b"\n", lines))
+        if count_in(lines, b"\n| ") > count_in(lines, _ROW_END + b"| "):  # far quicker than the search
+            lines = _FIRST_ROW_START.sub(b"\n", lines)
+        return text[: start - 1] + _BETWEEN_ROWS.sub(b"\n", lines)
 
     def clean(self, text: bytes, start: int = 0) -> bytes:
         if self.is_docker:
