@@ -30,10 +30,9 @@ class Intake:
         self._tail = bytearray()
         self._tail_cut = False
         self._after_row = False  # the last whole line was a table row
-        self.is_docker = False  # the log's first line was a record of Docker's json-file driver
+        self._is_docker = False  # the log's first line was a record of Docker's json-file driver
         self.previous = b"\n"  # the last whole line
         self.recent: bytes = b"\n"  # the last LOOK_BACK bytes of whole lines
-        self.received = 0  # bytes of the log so far
 
     @property
     def has_unfinished(self) -> bool:
@@ -47,7 +46,6 @@ class Intake:
 
     def take(self, data: bytes, first: int) -> Piece | None:
         """The lines that at most PIECE more bytes complete, numbered from `first`."""
-        self.received += len(data)
         first_end = data.find(b"\n")
         if first_end < 0:
             self._hold(data)
@@ -55,7 +53,7 @@ class Intake:
         self._hold(data[:first_end])
         last_end = data.rfind(b"\n") + 1
         if first == 1:
-            self.is_docker = bool(_DOCKER_LINE.match(self._tail))
+            self._is_docker = bool(_DOCKER_LINE.match(self._tail))
         start = len(self.previous)
         raw = b"".join((self.previous, self._tail, memoryview(data)[first_end:last_end]))
         piece = Piece(self._without_table_rows(self.clean(raw, start), start), start, first, self.recent)
@@ -82,7 +80,7 @@ class Intake:
         return text[: start - 1] + _BETWEEN_ROWS.sub(b"\n", lines)
 
     def clean(self, text: bytes, start: int = 0) -> bytes:
-        if self.is_docker:
+        if self._is_docker:
             text = text[:start] + _DOCKER_LINE.sub(_unwrap_docker, text[start:])
         if b"\x1b" in text:
             text = text[:start] + _ESCAPES.sub(b"", text[start:])
