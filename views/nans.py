@@ -133,9 +133,9 @@ def _start_words(origin: NanOrigin) -> str:
     start = origin.start
     if origin.phase == "optimizer":
         settings = ", ".join(f"{name}={value}" for name, value in origin.settings)
-        return f"the gradients were finite, but after {start.op}({settings}) a weight held {start.value}"
+        return f"the gradients were finite, but after {start.op}({settings}) a weight held {_value(start)}"
     if origin.phase == "batch":
-        return f"a tensor that was passed in here already held {start.value}"
+        return f"a tensor that was passed in here already held {_value(start)}"
     if start.op or start.source != "op":
         masked = origin.phase == "backward" and not start.in_backward
         return _what_happened(start) + (", which was kept out of the loss but not of its gradient" if masked else "")
@@ -154,15 +154,19 @@ def _start_words(origin: NanOrigin) -> str:
 def _what_happened(bad: BadValue) -> str:
     inside = f" in {module}" if (module := _module(bad, with_class=True)) else ""
     if bad.source == "kernel":
-        return f"a kernel that is no op of torch's wrote {bad.value} to a tensor{inside}"
+        return f"a kernel that is no op of torch's wrote {_value(bad)} to a tensor{inside}"
     if bad.source == "unrecorded":
         return "a tensor that was passed in here held NaN, from code that could not be replayed"
     if bad.source == "outside":
         holder = bad.inputs[0].name if bad.inputs and bad.inputs[0].name else "an input"
-        return f"{holder} is a mask with infinities" if bad.value == "mask" else f"{holder} already held {bad.value}"
+        return f"{holder} is a mask with infinities" if bad.value == "mask" else f"{holder} already held {_value(bad)}"
     if bad.value == "mask":
         return f"{bad.op}{inside} put in a mask's infinities"
-    return f"{'the gradient of ' if bad.in_backward else ''}{bad.op}{inside} gave {bad.value}"
+    return f"{'the gradient of ' if bad.in_backward else ''}{bad.op}{inside} gave {_value(bad)}"
+
+
+def _value(bad: BadValue) -> str:
+    return "NaN" if bad.value == "NaN" else "an infinity"
 
 
 def _module(bad: BadValue, *, with_class: bool = False) -> str | None:
@@ -188,7 +192,7 @@ def _type_and_shape(tensor: TensorSummary) -> str:
 def _range(tensor: TensorSummary, separator: str = " · ") -> str:
     finite = None
     if tensor.low is not None and tensor.high is not None:
-        low, high = number(tensor.low), number(tensor.high)
+        low, high = number(tensor.low or 0), number(tensor.high or 0)  # never -0
         finite = f"{low} to {high}" if tensor.low != tensor.high else f"all {low}" if tensor.shape else low
     counts = [f"{count:,} {what}" for count, what in ((tensor.nans, "NaN"), (tensor.infs, "inf")) if count]
     return separator.join(filter(None, (finite, *counts)))

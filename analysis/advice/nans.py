@@ -14,7 +14,7 @@ def nan_advice(origin: NanOrigin) -> str | None:
     if origin.only_compiled:
         return (
             'compile it with backend="aot_eager": if that is finite, go back to Inductor with '
-            "TORCHINDUCTOR_EMULATE_PRECISION_CASTS=1, which rounds as eager code does"
+            "torch._inductor.config.emulate_precision_casts = True, which rounds as eager code does"
         )
     if origin.phase == "batch":
         return "check the data and what prepares it, or skip a batch that is not finite"
@@ -49,11 +49,11 @@ def _for_op(bad: BadValue) -> str | None:
     if op.startswith("nll_loss") and any(each.dtype == "int64" and each.low == each.high for each in bad.inputs):
         return "every label of the batch is ignored, so the mean is of nothing: skip such a batch"
     if op in _NEED_A_COSINE:
-        return "clamp its input to just inside -1 to 1"
+        return f"clamp the input of {op} to just inside -1 to 1"
     if bad.in_backward and op in _STEEP_AT_ZERO:
-        return "its gradient is infinite at 0: add a small epsilon to what it takes the root or logarithm of"
+        return f"the gradient of {op} is infinite at 0: add a small epsilon inside the root or logarithm"
     if op in _NEED_A_POSITIVE and (low := bad.inputs[0].low) is not None and low <= 0 and not _is_overflow(bad, op):
-        return f"its input reaches {number(low)}: keep it above 0, as with clamp(min=1e-6)"
+        return f"the input of {op} reaches {number(low)}: keep it above 0, as with clamp(min=1e-6)"
     if op in _DIVISIONS and _may_be_zero(bad):
         return "the divisor may be 0: add a small epsilon to it, or clamp it"
     largest = max(abs(value or 0) for each in bad.inputs for value in (each.low, each.high))

@@ -46,6 +46,7 @@ class _State:
     thread: int | None = None  # the one that is watched
     tape = Tape()
     is_busy = False  # in an outermost call, or in the probe's own work
+    ignores_modules = False  # the quick way for those inside an outermost call, if none can be sharded
     call: Call | None = None  # the outermost one, while it runs
     failed_call: Call | None = None  # the latest, if it raised
     trained: set[int] = set()  # noqa: RUF012 (the ids of the modules and functions that have led to a loss)
@@ -96,22 +97,23 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
         if is_traced():
             return original(*arguments, **keywords)
         call = result = None
-        if not _State.is_busy and _is_watched_moment():
-            callee, given = (arguments[0], arguments[1:]) if is_module else (recorded, arguments)
-            if call := _own_work(_begin_call, callee, given, keywords):
-                _State.is_busy, _State.call = True, call
-        if _State.call and not is_module:
-            _State.call.ran_compiled_code = True
         try:
-            replay = Replay.running
-            if not (replay and replay.is_eager and replay.thread == get_ident()):
-                result = original(*arguments, **keywords)
-                if is_module and call is None and is_sharded(arguments[0].__class__):
-                    _own_work(_note_sharded_part, arguments[0], result)
-            elif is_module:
-                result = replay.call_module(original, arguments[0], arguments[1:], keywords)
-            else:
-                result = original._torchdynamo_orig_callable(*arguments, **keywords)
+            if is_module and _State.ignores_modules:
+                return original(*arguments, **keywords)
+            if (replay := Replay.running) and replay.is_eager and replay.thread == get_ident():
+                if is_module:
+                    return replay.call_module(original, arguments[0], arguments[1:], keywords)
+                return original._torchdynamo_orig_callable(*arguments, **keywords)
+            if not _State.is_busy and _is_watched_moment():
+                callee, given = (arguments[0], arguments[1:]) if is_module else (recorded, arguments)
+                if call := _own_work(_begin_call, callee, given, keywords):
+                    _State.is_busy, _State.call = True, call
+                    _State.ignores_modules = not _is_distributed()
+            if _State.call and not is_module:
+                _State.call.ran_compiled_code = True
+            result = original(*arguments, **keywords)
+            if is_module and call is None and _is_inside_watched_call() and is_sharded(arguments[0].__class__):
+                _own_work(_note_sharded_part, arguments[0], result)
             return result
         except BaseException as error:
             _State.failed_call = call or _State.failed_call
@@ -119,7 +121,7 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
             raise
         finally:
             if call:
-                _State.is_busy, _State.call = False, None
+                _State.is_busy, _State.ignores_modules, _State.call = False, False, None
                 _own_work(_end_call, call, result)
 
     return recorded
@@ -148,13 +150,17 @@ def _unrecorded(original: Any) -> Any:
 
 def _own_work(work: Callable[..., Any], *arguments: Any) -> Any:
     """Unseen by these hooks, and by Dynamo."""
-    was_busy, dynamo = _State.is_busy, _set_eval_frame(None)
+    before, dynamo = (_State.is_busy, _State.ignores_modules), _set_eval_frame(None)
     try:
-        _State.is_busy = True
+        _State.is_busy, _State.ignores_modules = True, False
         return safely(_SUBJECT, work, *arguments)
     finally:
-        _State.is_busy = was_busy
+        _State.is_busy, _State.ignores_modules = before
         _set_eval_frame(dynamo)
+
+
+def _is_distributed() -> bool:
+    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 def _is_watched_moment() -> bool:
@@ -199,8 +205,12 @@ def _is_redirected(module: Any) -> bool:
     return getattr(module.__dict__.get("forward"), "__qualname__", "").startswith("_ForwardRedirection")
 
 
+def _is_inside_watched_call() -> bool:
+    return _State.call is not None and _State.thread == get_ident() and Replay.running is None
+
+
 def _note_sharded_part(module: Any, result: Any) -> None:
-    if _State.call and _State.thread == get_ident() and _computes_real_values():
+    if _State.call and _computes_real_values():
         _State.call.note_part(module, result)
 
 
@@ -308,7 +318,8 @@ def _end_op(call: Call | None, function: Any, arguments: Any, keywords: Any, res
     loss = tape.result_for(arguments[0]) if name in _READS_A_NUMBER and arguments else None
     if loss and loss.is_scalar and loss.requires_grad and is_ordinary(arguments[0]) and _computes_real_values():
         _checks.look_at_loss(tape, arguments[0], loss)
-    if call is None and not isinstance(result, torch.Size) and tensors_in(result) and not _MAKES_A_BLANK.search(name):
+    is_new = not isinstance(result, torch.Size) and not (arguments and result is arguments[0])
+    if call is None and is_new and not _MAKES_A_BLANK.search(name) and tensors_in(result):
         call = _begin_op(function, arguments, keywords)
     if call:
         tape.add(call, arguments[0] if result is None else result)

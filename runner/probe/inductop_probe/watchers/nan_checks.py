@@ -32,7 +32,7 @@ class _Backward:
 
     def __init__(self, symptom: Symptom, losses: list[Any], step: int | None) -> None:
         self.symptom, self.step = symptom, step
-        self.losses = [loss.detach().max() for loss in map(local_part, losses) if is_ordinary(loss)]
+        self.losses = [_as_one_number(loss) for loss in map(local_part, losses) if is_ordinary(loss)]
         self.gradients: GradientCheck
 
 
@@ -84,9 +84,10 @@ class Checks:
         self._announce()
         symptom = backward.symptom
         symptom.has_nan = any(value != value for value in (loss.item() for loss in backward.losses))
+        gradients_passed = backward.gradients.passed()
         if symptom.has_nan:
             self._report(symptom, backward.step)
-        elif backward.gradients.passed():
+        elif gradients_passed:
             self._has_had_good_step, self._overflows = True, None
             self._recovered()
         elif not self._is_bad:
@@ -188,6 +189,10 @@ class Checks:
         if not self._is_announced:
             self._is_announced = True
             emit("nan search", has_checked=True)
+
+
+def _as_one_number(loss: Any) -> Any:
+    return loss.detach() if loss.numel() == 1 else loss.detach().max()
 
 
 def _is_gpu_idle() -> bool:

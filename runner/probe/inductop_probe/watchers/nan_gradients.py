@@ -18,6 +18,7 @@ class _Choice:
 
     made_for: Any = None
     one: Any = None  # the scale for GradScaler's check, if that is the one to use
+    zero: Any = None  # the flag that it sets
 
 
 class GradientCheck:
@@ -30,10 +31,11 @@ class GradientCheck:
         kind = len(gradients), [(first.__class__, first.device, first.dtype) for first in gradients[:1]]
         if kind != _Choice.made_for:
             _Choice.made_for, _Choice.one = kind, _scale_for_quick_check(gradients)
+            _Choice.zero = None if _Choice.one is None else torch.zeros_like(_Choice.one)
         if _Choice.one is None:
             self._take_norms()
         else:
-            self._flag = torch.zeros_like(_Choice.one)
+            self._flag = _Choice.zero
             with torch.no_grad():
                 torch._amp_foreach_non_finite_check_and_unscale_(gradients, self._flag, _Choice.one)
 
@@ -50,7 +52,9 @@ class GradientCheck:
 
     def passed(self) -> bool:
         if self._flag is not None:
-            return not self._flag.item()
+            if is_set := self._flag.item():
+                _Choice.made_for = None  # so that the next check gets a new flag
+            return not is_set
         return all(sum(norms.tolist()) < INFINITY for _, norms in self._norms)
 
     def bad_parameters(self) -> list[Any]:

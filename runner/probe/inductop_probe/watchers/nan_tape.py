@@ -53,7 +53,7 @@ class Call:
         self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
         self.line = calling_line()
         self.modes = Modes()
-        self.random = RandomState(torch_only=is_op)
+        self.random = RandomState(torch_only=is_op or not _OtherRandom.is_needed())
         self.bytes = 0  # of its inputs
         self.ran_compiled_code = False
         self.ran_backward = False
@@ -90,12 +90,32 @@ class Modes:
         torch.clear_autocast_cache()  # its casts of the weights belong to another graph
 
 
+class _OtherRandom:
+    """Python's and NumPy's state is slow to read, so it is kept only if one of the first calls draws from it."""
+
+    calls_to_try = 20
+    is_drawn_from = False
+
+    @classmethod
+    def is_needed(cls) -> bool:
+        return cls.is_drawn_from or cls.calls_to_try > 0
+
+    @classmethod
+    def learn_from(cls, before: RandomState) -> None:
+        if cls.calls_to_try > 0:
+            cls.calls_to_try -= 1
+            cls.is_drawn_from |= before.position() != RandomState().position()
+
+
 class RandomState:
     def __init__(self, *, torch_only: bool = False) -> None:
         self._torch = [(generator, generator.get_state()) for generator in default_generators()]
         python, numpy = (None, None) if torch_only else (sys.modules.get("random"), sys.modules.get("numpy.random"))
         self._python = python and python.getstate()
         self._numpy = numpy and numpy.get_state(legacy=False)
+
+    def position(self) -> Any:
+        return self._python, self._numpy and self._numpy["state"].get("pos")
 
     def apply(self, *, with_torch: bool = True) -> None:
         if with_torch:
@@ -156,6 +176,7 @@ class Tape:
         call.results = [Result(tensor) for tensor in tensors]
         if not call.is_op:
             call.maxima = _maxima(tensors)
+            _OtherRandom.learn_from(call.random)
         if self.is_open:
             self.calls.append(call)
             self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
