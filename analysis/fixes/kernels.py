@@ -24,6 +24,7 @@ _KEPT_IN_BF16_BY_ATTENTION = 0.2
 _KEPT_BY_FUSED_OPTIMIZER = {"Adam": 7 / 20, "AdamW": 7 / 20, "SGD": 5 / 8}  # passes over the parameters
 _KEPT_BY_COMPILING = 0.55
 _FUSED_ATTENTION_TO_BMM: dict[Precision | None, float] = {"bf16": 0.55, "fp16": 0.55, "fp32": 1.7, "tf32": 3}
+_LARGEST_HEAD = 256
 _MUCH_ELEMENTWISE = 0.4  # of all kernels' time
 
 _SOFTMAX = re.compile(r"(?<!log_)softmax", re.IGNORECASE)
@@ -122,7 +123,8 @@ def _float32(timed: Timed, card: Card | None) -> _Saving:
             continue
         found.append((kernel, use))
         saved_s += use.seconds * (1 - kept)
-    return _Saving("float32", found, saved_s)
+    dtypes = {use.tensors[0][1] for _, use in timed if matmul_in(use) and not use.in_optimizer}
+    return _Saving("partly float32" if dtypes & {"bfloat16", "float16"} else "float32", found, saved_s)
 
 
 def _kept_in_16_bits(flops: int, traffic: int, card: Card | None) -> float:
@@ -138,10 +140,11 @@ def _attention(timed: Timed) -> _Saving:
     products = {use.tensors[0][0] + use.tensors[1][0][-1:] for _, use in timed if _is_bmm(use)}  # batch, M, K and N
     scores = {(batch, m, n) for batch, m, _, n in products if any(other[:3] == (batch, m, n) for other in products)}
     softmaxes = [(kernel, use) for kernel, use in timed if _SOFTMAX.search(use.op + kernel.name[:200])]
-    # A compiled softmax has no shapes, and then the scores are the largest of those matrices.
     seen = {_as_batch(use.tensors[0][0]) for _, use in softmaxes if use.tensors} & scores
+    # A compiled softmax has no shapes. Scores are then known by theirs, which a mixture of experts' bmms do not have.
     compiled = [(kernel, use) for kernel, use in softmaxes if kernel.name.startswith("triton_")]
-    scores = seen or ({max(scores, key=math.prod)} if scores and compiled else set[tuple[int, ...]]())
+    square = {(batch, m, n) for batch, m, k, n in products if m == n and k < n and k <= _LARGEST_HEAD}
+    scores = seen | (scores & square) if compiled else seen
 
     def is_part(use: KernelUse) -> bool:
         shapes = [_as_batch(shape) for shape, _ in use.tensors]
@@ -182,13 +185,13 @@ def _is_elementwise(kernel: KernelTime, use: KernelUse) -> bool:
 
 
 def _frames(saving: _Saving) -> tuple[Frame, ...]:
-    """Attention is changed where its softmax is. The others are changed round the whole model's call."""
+    """Some fixes are made round the whole model's call, and the others where the kernels are launched."""
     seconds: dict[tuple[Frame, ...], float] = {}
     for _, use in saving.timed:
         for stack in use.stacks[:1]:
             seconds[stack] = seconds.get(stack, 0) + use.seconds
     longest = max(seconds, key=seconds.__getitem__, default=())
-    return longest if saving.kind == "attention" else _call_of_model(longest)
+    return _call_of_model(longest) if saving.kind in ("float32", "not compiled") else longest
 
 
 def _call_of_model(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
@@ -200,6 +203,9 @@ def _wording(saving: _Saving, part: str, setup: Setup, card: Card | None) -> tup
     frames = _frames(saving)
     if saving.kind == "float32":
         return f"matmuls and their like run in float32, and take {part}", _lower_precision(frames, card)
+    if saving.kind == "partly float32":
+        what = f"some matmuls or their like still run in float32, and take {part}"
+        return what, f"give them 16-bit inputs, as the others have; {_CHANGES_NUMBERS}"
     if saving.kind == "attention":
         if any("scaled_dot_product" in use.within for _, use in saving.timed):
             what = f"scaled_dot_product_attention falls back on bmm and softmax: {part}"

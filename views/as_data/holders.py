@@ -28,7 +28,7 @@ def _census(census: Census, run: Run) -> Json:
         "requested": census.requested,
         "during": census.during or None,
         "split": census.split,
-        "finding": finding._asdict() if finding else None,
+        "finding": {"fact": finding.fact, "advice": finding.advice or None} if finding else None,
         "holders": [{**holder._asdict(), "bytes_per_s": rates.get(holder)} for holder in census.holders],
         "groups": [_group(group) for group in census.groups],
     }

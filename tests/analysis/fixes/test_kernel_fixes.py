@@ -66,6 +66,35 @@ def test_faster_kernels_gain_nothing_where_launching_them_takes_as_long():
     assert list(kernel_fixes(run_of(*others, profile))) == []
 
 
+def profile_of(*uses):
+    """Each use is a kernel's name, its ms, and its operator, shapes and dtype."""
+    kernels = [[name, 1, ms * 10**6, None] for name, ms, *_ in uses]
+    operators = [
+        [position, 1, ms * 10**6, 1, op, shapes, [dtype] * len(shapes), op, False, []]
+        for position, (_, ms, op, shapes, dtype) in enumerate(uses)
+    ]
+    busy_ns = sum(kernel[2] for kernel in kernels)
+    facts = {"device": "cuda:0", "watched_ns": busy_ns, "busy_ns": busy_ns, "steps": 1}
+    return {"kind": "kernels", **facts, "kernels": kernels, "operators": operators}
+
+
+@pytest.mark.parametrize(("rows", "inner", "columns", "kinds"), [(512, 64, 512, ["attention"]), (512, 1024, 4096, [])])
+def test_compiled_experts_behind_a_routers_softmax_are_not_taken_for_attention(rows, inner, columns, kinds):
+    profile = profile_of(
+        ("nvjet_a", 10, "aten::bmm", [[8, rows, inner], [8, inner, columns]], "c10::BFloat16"),
+        ("nvjet_b", 10, "aten::bmm", [[8, rows, columns], [8, columns, inner]], "c10::BFloat16"),
+        ("triton_per_fused__softmax_0", 1, "CompiledFunction", [], ""),
+    )
+    assert [fix.kind for fix in kernel_fixes(run_of(profile))] == kinds
+
+
+def test_a_job_that_is_under_autocast_is_not_told_to_use_it():
+    shapes = [[4096, 4096], [4096, 4096]]
+    profile = profile_of(("nvjet", 10, "aten::mm", shapes, "c10::BFloat16"), ("sgemm", 3, "aten::mm", shapes, "float"))
+    (fix,) = kernel_fixes(run_of(profile))
+    assert (fix.kind, "autocast" in fix.fix) == ("partly float32", False)
+
+
 def test_without_a_profile_what_was_seen_is_listed_without_a_gain():
     fixes = list(kernel_fixes(run_of(*records("sft"))))
     assert [(fix.kind, fix.share) for fix in fixes] == [("float32", None), ("attention", None), ("optimizer", None)]

@@ -41,9 +41,14 @@ SCENES = """
     def training():
         model = torch.nn.Sequential(torch.nn.Linear(300, 200), torch.nn.Linear(200, 100))
         optimizer = torch.optim.AdamW(model.parameters(), foreach=False)
-        for number in range(10**9):
+        def closure():
             model(x).sum().backward()  # the model's line
-            optimizer.step()
+        for number in range(10**9):
+            if number % 2:
+                optimizer.step(closure)  # as under Lightning
+            else:
+                closure()
+                optimizer.step()
             if number > 20 and not playing():
                 return
 
@@ -187,7 +192,8 @@ def test_a_profile_holds_whole_steps_and_ties_each_operator_to_its_shapes_and_li
     assert (forward.within, backward.within) == ("aten::linear", "AddmmBackward0")
     lines = (stage.folder / "job.py").read_text().splitlines()
     assert all("the model's line" in lines[use.stacks[0][-1].line - 1] for use in (forward, backward))
-    assert by_name["aten::addcdiv_"].uses[0].in_optimizer and not forward.in_optimizer
+    assert all(use.in_optimizer for use in by_name["aten::addcdiv_"].uses)
+    assert not any(use.in_optimizer for name in ("aten::addmm", "aten::mm") for use in by_name[name].uses)
     setup = stage.run.setups[profile.process]
     assert (setup.optimizer, setup.can_fuse, setup.one_at_a_time, setup.fused) == ("AdamW", True, True, False)
 
