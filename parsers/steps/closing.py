@@ -17,7 +17,7 @@ _WORDS = re.compile(
 # What libraries, servers and schedulers print only at the end.
 _CERTAIN = re.compile(
     r"\btrain_runtime\b|`Trainer\.fit` stopped|\b\d+ epochs completed|Finished server process|[Ss]hutdown complete"
-    r"|Process \d+ exits successfully|^Successfully completed|^Run summary|^Find logs at"
+    r"|Process \d+ exits successfully|^Successfully completed|wandb: (?:Run summary|Find logs at)"
     r"|(?i:exit(?:ed with)? code:? 0\b)"
 )
 _OF_THE_JOB = re.compile(
@@ -53,7 +53,7 @@ def closing_line(lines: Sequence[tuple[int, str]]) -> Closing | None:
         if not _WORDS.search(text):
             continue
         message = message_of(text)
-        if found := _CERTAIN.search(message):
+        if found := _CERTAIN.search(message) or _CERTAIN.search(text):
             return Closing(found[0], number, ends_training=True)
         is_last_word = index >= len(lines) - _LAST_FEW and not (index and _SAVING.search(lines[index - 1][1]))
         of_the_job = _OF_THE_JOB.search(message) or (_BARE.search(message) if is_last_word else None)

@@ -68,6 +68,7 @@ def test_work_that_is_no_training_has_progress_but_no_steps():
         "=== Job ended at Mon May  4 09:00:00 UTC 2026 ===",
         "No improvement for 5 epochs, stopping.",
         "Training done, model saved to data/final.pt",
+        "wandb: Find logs at: wandb/run-1/logs",
         "All done.",
         "Done.",
         "INFO:     Finished server process [7]",
