@@ -24,6 +24,7 @@ class Need(NamedTuple):
     height_at: Callable[[int], int]  # a width; with the frame
     has_graph: bool  # so it can use any height
     has_failure: bool = False
+    is_minor: bool = False
 
 
 Band = tuple[Need, ...]
@@ -92,7 +93,7 @@ def _wish(band: Band, width: int) -> int:
 
 
 def _is_minor(band: Band) -> bool:
-    return all(need.pane.minor for need in band)
+    return all(need.is_minor for need in band)
 
 
 def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
@@ -100,7 +101,7 @@ def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
     if sum(wishes) <= room:
         return wishes
     everyone = range(len(bands))
-    main = [index for index in everyone if index == 0 or not _is_minor(bands[index])]
+    main = [index for index in everyone if not _is_minor(bands[index])] or list(everyone[:1])
     minor = [index for index in everyone if index not in main]
     graphs = [index for index in main if any(need.has_graph for need in bands[index])]
     failing = [index for index in main if any(need.has_failure for need in bands[index])]

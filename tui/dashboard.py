@@ -58,6 +58,7 @@ class Dashboard(SheetScreen):
         self._area = _Panes(*self.widgets.values(), self._empty_panes, resized=self._arrange)
         self._regions: dict[str, Region] = {}
         self._zoomed: str | None = None
+        self._has_failed = False
         self._steered = False  # until then, the focus follows the worst problem
 
     def compose(self) -> ComposeResult:
@@ -69,6 +70,7 @@ class Dashboard(SheetScreen):
 
     def show(self, snapshot: Snapshot) -> None:
         self._banner.show(snapshot.head, snapshot.status)
+        self._has_failed = snapshot.head.label.tone == "bad"
         super().show(snapshot)
         self._arrange()
 
@@ -146,7 +148,8 @@ class Dashboard(SheetScreen):
     def _need(self, pane: Pane) -> Need:
         window = self.widgets[pane.name].window
         has_failure = any(row.problem for row in window.built_rows.values())
-        return Need(pane, partial(self._height, pane.name), window.graphs > 0, has_failure)
+        is_minor = pane.minor or (pane.about_speed and self._has_failed)
+        return Need(pane, partial(self._height, pane.name), window.graphs > 0, has_failure, is_minor)
 
     def _height(self, name: str, width: int) -> int:
         return self.widgets[name].window.wanted_height(max(1, width - SIDES), self._area.size.height) + 2

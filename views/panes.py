@@ -53,6 +53,7 @@ class Pane:
     least_width: int | None  # the columns that it needs to stand beside another; None keeps it off the dashboard
     optional: bool = False  # it is not mentioned while it has nothing to say
     minor: bool = False  # on a crowded screen it shrinks to its title before the others give up room
+    about_speed: bool = False  # it is minor once the run has failed
     closing_line: Callable[[Run], str | None] | None = None  # under it in a short report
     appendix: View | None = None  # a sheet that follows it with --all, if that has rows
 
@@ -73,7 +74,7 @@ class Question:
 # In their order on the dashboard and in reports.
 PANES = (
     Pane("n", "nan", "NaN", nan_pane, nan_data, report_rows=8, least_width=95, optional=True),
-    Pane("9", "fixes", "Fixes", fixes_pane, fixes_data, report_rows=5, least_width=95, optional=True),
+    Pane("9", "fixes", "Fixes", fixes_pane, fixes_data, report_rows=5, least_width=95, optional=True, about_speed=True),
     Pane(
         "1",
         "autotune",
@@ -101,7 +102,7 @@ PANES = (
         minor=True,
     ),
     Pane("6", "ranks", "Ranks", ranks_pane, ranks_data, report_rows=6, least_width=55, optional=True, minor=True),
-    Pane("8", "time", "Time", time_pane, time_data, report_rows=8, least_width=70, optional=True),
+    Pane("8", "time", "Time", time_pane, time_data, report_rows=8, least_width=70, optional=True, about_speed=True),
     Pane(
         "m",
         "holders",

@@ -124,9 +124,9 @@ def test_a_killed_screen_and_a_closed_terminal_lose_nothing():
 
 def test_a_plain_job_has_the_keyboard_and_hears_ctrl_c_once():
     job = script("""
-        import signal
+        import os, signal
         heard = []
-        signal.signal(signal.SIGINT, lambda *_: heard.append(print("interrupted")))
+        signal.signal(signal.SIGINT, lambda *_: heard.append(os.write(1, b"interrupted\\n")))
         print("ready")
         print(input(), len(heard))
     """)

@@ -97,9 +97,11 @@ def test_q_asks_and_a_detached_job_is_picked_up_again(gate):
         terminal.exit_code()
         assert f"inductop {find_saved('last').id}" in terminal.text
     with Terminal() as terminal:
-        terminal.sees("● live")
+        terminal.sees("─ Jobs ─")
+        terminal.type(f"/{find_saved('last').id}\r")  # other torch jobs may be running on this machine
+        terminal.sees("1 job · 1 running")
         terminal.type("\r")
-        terminal.sees("● RUNNING")
+        terminal.sees("esc jobs")
         gate.write_text("")
         terminal.sees("✗ FAILED  exit code 7")
 
