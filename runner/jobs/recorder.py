@@ -65,7 +65,7 @@ class _Sampler:
 
         os.setsid()
         sampling = start_thread(self._sample)
-        exits = ScriptExits(self._journal)
+        exits = ScriptExits(self._journal, self._job)
         for tick in count():
             if job_ended.wait(_TICK_S):
                 break

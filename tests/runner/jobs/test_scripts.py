@@ -90,6 +90,14 @@ def test_the_kernel_tells_a_helper_that_was_ended_from_a_job_that_was_killed():
     assert why_unproven(killed).startswith("helper.py was killed by SIGKILL")
 
 
+@pytest.mark.skipif(not KERNEL_TELLS_SIGNALS, reason="needs Linux 6.15")
+def test_the_kernel_also_tells_of_a_python_that_the_probe_is_not_in():
+    script("import os, sys, time; time.sleep(1); os.kill(os.getpid(), int(sys.argv[1]))", "slow.py")
+    assert why_unproven(run_of("PYTHONPATH=. python slow.py 0; python ok.py; true")) is None
+    killed = run_of("PYTHONPATH=. python -u -W ignore slow.py 9 | cat; python ok.py")
+    assert why_unproven(killed).startswith("slow.py was killed by SIGKILL")
+
+
 @pytest.mark.parametrize(
     ("before", "after", "passes"), [("python ok.py", ":", True), (":", "sleep 0.6; python ok.py", False)]
 )
