@@ -16,9 +16,9 @@ def missing_parts(saved: SavedRun, job: Job, log_bytes_seen: int) -> list[str]:
     sizes = job.sizes
     missing: list[str] = []
     log_size = file_size(saved.log_path)
-    expected = (
-        0 if job.gap and job.ending and job.gap.time > job.ending.time else sizes.log if sizes else log_bytes_seen
-    )
+    expected = sizes.log if sizes else log_bytes_seen
+    if job.gap:  # a process that the job left running may have had it cut again
+        expected = min(expected, job.gap.start)
     if log_size < expected:
         missing.append(f"output.log lacks its last {size(expected - log_size)}")
     elif not (sizes and sizes.log_is_binary) and _has_hole(saved.log_path):

@@ -12,7 +12,7 @@ from .scrubbing import Scrubber
 
 def log_to_show(saved: SavedRun) -> Path:
     """The run's own log; or, if its command holds secrets, a temporary copy without them."""
-    if saved.read_header().host or saved.is_live():  # only 0.1 names no host, and a copy would not grow
+    if saved.read_header().host:  # only 0.1 names no host
         return saved.log_path
     command = [str(word) for word in json.loads(saved.header_path.read_bytes())["command"]]
     scrubber = Scrubber(command)

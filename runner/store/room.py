@@ -74,6 +74,7 @@ class Room:
         by_disk = min(self._quota, (_free_bytes(self._saved.folder) + log + records) * _SHARE_OF_DISK)
         run = max(_SMALLEST, min(self._limit, by_disk))
         filled = run * _FILLED_TO
+        # A log that is over its share is cut at its next write. One that is within it leaves the records the rest.
         records_are_full = records > filled / 2 or (log <= filled and log + records > run)
         return Shares(run, filled - min(records, filled / 2), records_are_full, by_disk < self._limit)
 

@@ -111,10 +111,6 @@ class SavedRun:
             return "has a process that may still print" if job and job.ending else "is still running"
         if job is None or job.ending:
             return None
-        if job.host is None:  # release 0.1 has no heartbeat, but its recorder writes every few seconds
-            with suppress(OSError):
-                if time.time() - self.recorder_path.stat().st_mtime < heartbeat.FRESH_S:
-                    return "may still be running on another host"
         silence = heartbeat.silence(self.heartbeat_path)
         if keep_if_silent and silence is not None and silence < _LONGEST_SUSPENSION_S:
             return f"may be suspended on {job.host} (name it to delete it)"

@@ -15,6 +15,9 @@ from .secrets import TOKENS, Span, is_log_word, secrets_in
 
 _SHORTEST = 8  # a shorter one could be part of any word or number
 _LONGEST_TOKEN = 2048
+# Most output has no word as long as a token, and one pass shows that.
+_AS_WORDS = bytes(ord("w" if chr(byte).isalnum() or chr(byte) in "_-" else " ") for byte in range(256))
+_SHORTEST_TOKEN = b"w" * 20
 _CHUNK = 1 << 20
 _AFTER_ITS_NAME = rb"""(?i:token|key|secret|pass(?:word|wd|phrase)?|pwd?|auth|bearer)[\\"']*[\s=:,]{1,8}[\\"']*"""
 _PLAIN_NAME = re.compile(r"[a-z_ ]+")
@@ -33,12 +36,13 @@ class Scrubber:
     def __init__(self, command: Sequence[str] = (), *, for_records: bool = False) -> None:
         """A file's name is left alone."""
         secrets = [each for each in secrets_in(command) if len(each) >= _SHORTEST and not os.path.lexists(each)]
-        self._rules = [*_TOKEN_RULES, *(rule for secret in secrets for rule in _rules(secret, for_records))]
+        self._rules = [rule for secret in secrets for rule in _rules(secret, for_records)]
         self.longest = _LONGEST_TOKEN + max((len(rule.needle) for rule in self._rules), default=0)
         self.knows_secrets = bool(secrets)
 
     def spans(self, data: bytes) -> list[Span]:
-        return [found.span(1) for needle, pattern in self._rules if needle in data for found in pattern.finditer(data)]
+        rules = [*self._rules, *_TOKEN_RULES] if _SHORTEST_TOKEN in data.translate(_AS_WORDS) else self._rules
+        return [found.span(1) for needle, pattern in rules if needle in data for found in pattern.finditer(data)]
 
     def scrubbed(self, data: bytes) -> bytes:
         return with_asterisks(data, self.spans(data))
@@ -66,11 +70,12 @@ def _rules(secret: str, for_records: bool) -> Iterator[_Rule]:
     as_json = json.dumps(secret)[1:-1]
     for needle in map(os.fsencode, {as_json} if for_records else {secret, as_json}):
         found = b"(" + re.escape(needle) + b")"
-        patterns = [_AFTER_ITS_NAME + found + rb"(?!\w)", b":" + found + b"@"]
+        where_named = [_AFTER_ITS_NAME + found + rb"(?!\w)", b":" + found + b"@"]
         if is_log_word(secret):
-            pass
+            patterns = where_named
         elif _PLAIN_NAME.fullmatch(secret):  # it could be a figure's name, or a record's field or kind
-            patterns.append((rb'(?<!":")' if for_records else b"") + rb"(?<![_/])" + found + _NOT_A_LABEL)
+            not_a_fields_value = rb'(?<!":")' if for_records else b""
+            patterns = [*where_named, not_a_fields_value + rb"(?<![_/])" + found + _NOT_A_LABEL]
         else:
             patterns = [found]
         yield from (_Rule(needle, re.compile(pattern)) for pattern in patterns)
