@@ -1,5 +1,6 @@
 """Records the demo's workload, with a kernel profile. Run it on a GPU: python docs/record_demo.py FOLDER"""
 
+import json
 import os
 import re
 import shutil
@@ -26,7 +27,9 @@ def record(destination: Path) -> None:
                 print(line, end="")
                 if line.startswith(PROFILE_AT):
                     subprocess.Popen(["inductop", "inspect", "kernels"], **options)
-        shutil.copytree(next(runs.iterdir()), destination, ignore=shutil.ignore_patterns("lock", "heartbeat", "claims"))
+        shutil.copytree(
+            next(runs.iterdir()), destination, ignore=shutil.ignore_patterns("lock", "heartbeat", "claims", "exit-*")
+        )
         packages = "/home/user/.venv/lib/python3.12/site-packages"
         neutral = {
             str(Path(inductop.runner.__file__).parents[2]): packages,
@@ -43,6 +46,9 @@ def record(destination: Path) -> None:
     for path in destination.rglob("*.json*"):
         path.write_text(re.sub(r'(?<="log_bytes":)\d+', moved, replaced(path.read_text(), neutral)))
     (destination / "output.log").write_bytes(replaced(log.decode(), neutral).encode())
+    status = json.loads((destination / "status.json").read_text())
+    del status["sizes"]  # or the shorter files would be taken for a partial copy
+    (destination / "status.json").write_text(json.dumps(status))
 
 
 def replaced(text: str, replacements: dict[str, str]) -> str:

@@ -51,6 +51,6 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     head.facts += further_facts(run, options, head, running=running)
     if job:
         warn_of_gpus(head, run, job, options)
-    head.warnings += reading_warnings(run)
+    head.warnings += [warning for warning in reading_warnings(run) if warning != head.text]
     head.running, head.setting = running, hardware_and_versions(run, running=running)
     return head
