@@ -39,7 +39,13 @@ _SAYS_LITTLE = re.compile(
 )
 _OF_A_MESSAGE = re.compile(r"^\s|[a-z`)]\.\s*$|Error\b|^(?:Caused by|Expected|Required|Hint|Explanation)\b")
 _LONG_WORD = re.compile(r"[a-z]{6,}")
-_STACK_HEADING = re.compile(r"from user code:|Original traceback:|User Stack|Stack trace:|File \"")
+_STACK_HEADING = re.compile(
+    r"from user code:|Original traceback:|User Stack|.*[Ss]tack trace:|(?:# )?File \"|args\[0\]: "
+)
+_DEBUG_CONTEXT = re.compile(r"^ *Developer debug context: (\S.*)", re.MULTILINE)
+_FOLDERS = re.compile(r"(?<![\w:/.])(?:/[\w.+-]+){3,}/")
+_SENTENCES = re.compile(r".{80,}[\w`')]\.(?= [A-Z])")
+_LONGEST_IN_HEADLINE = 280
 
 
 class KernelSource(NamedTuple):
@@ -78,6 +84,17 @@ def gist(incident: Incident) -> str:
     return text
 
 
+def short_gist(incident: Incident) -> str:
+    """The gist for a headline. A long one loses its paths' folders, and then its last sentences or words."""
+    text = gist(incident)
+    if len(text) > _LONGEST_IN_HEADLINE:
+        text = _FOLDERS.sub("…/", text)
+    if len(text) <= _LONGEST_IN_HEADLINE:
+        return text
+    start = text[:_LONGEST_IN_HEADLINE]
+    return sentences[0] if (sentences := _SENTENCES.match(start)) else f"{start}…"
+
+
 def kernel_source(incident: Incident) -> KernelSource | None:
     """Of the innermost function: each caller adds an error that only points at the call."""
     for raised in incident.chain:
@@ -104,7 +121,7 @@ def further_lines(incident: Incident) -> list[str]:
             break
         # Nothing marks a message's end, and the job's buffered output may follow it.
         belongs = _OF_A_MESSAGE.search(line) or not topics.isdisjoint(_LONG_WORD.findall(text.lower()))
-        is_known = text in shown or shown in text or _OPERATOR.match(text)
+        is_known = text in shown or shown in text or _OPERATOR.match(text) or _DEBUG_CONTEXT.match(text)
         if belongs and not (is_known or _SAYS_LITTLE.match(text) or BOILERPLATE.search(text)):
             further.append(text)
     return further
@@ -137,6 +154,8 @@ def _gist_of(message: str, evidence: str) -> str:
     text = (
         _SOURCE_PLACE.sub("", lines[0]).partition(" Reducing block sizes")[0].partition(" (when checking argument")[0]
     )
+    if context := _DEBUG_CONTEXT.search(message):  # Dynamo's first line names only the kind of graph break
+        return f"{text}: {context[1]}"
     operator = _OPERATOR.search(message)
     return f"{operator[1]}: {text}" if operator else text
 

@@ -44,6 +44,9 @@ _HANGUP = "the terminal or the SSH session closed; nohup does not shield torchru
 _DETACH = "start the job under tmux or setsid"
 _SIGTERM = "SIGTERM stopped it from outside: a scheduler, kill, or a launcher whose other rank failed"
 _FIND_SENDER = "look in the scheduler's or the launcher's log for who sent it"
+_LOST_NODE = "the job lost its node; it is not at fault"
+_RESUME = "resume it from its last checkpoint"
+_OTHER_CONFIG = "try another Triton version, or other blocks, num_warps or num_stages"
 _SILENT_RANKS = "look at the ranks that did not report it"
 
 # The first that matches is taken.
@@ -215,8 +218,8 @@ KNOWN_CAUSES = (
     ),
     KnownCause(
         r"Register allocation failed with register count of '255'",
-        "the kernel needs more registers than any thread can have",
-        "use smaller blocks, or spread each over more threads with a higher num_warps",
+        "ptxas could not fit the kernel into the most registers that a thread can have",
+        "use smaller blocks, or try maxnreg=250, which has got kernels past this in Triton 3.5",
     ),
     KnownCause(
         r"Register allocation failed|Insufficient registers",
@@ -266,15 +269,15 @@ KNOWN_CAUSES = (
     ),
     KnownCause(
         "|".join(KERNEL_FAULTS),
-        "a kernel faulted; later CUDA errors only echo it",
+        "a kernel faulted; later CUDA errors only follow from it",
         "rerun with CUDA_LAUNCH_BLOCKING=1 or under compute-sanitizer, to find the kernel",
         setting="CUDA_LAUNCH_BLOCKING=1",
         step_if_set="launches are blocking, so the traceback shows the kernel; compute-sanitizer finds the access",
     ),
     KnownCause(
         rf"{DEVICE_ASSERT}\b",
-        "a kernel's check failed, often for an index out of range; later CUDA errors only echo it",
-        "rerun with CUDA_LAUNCH_BLOCKING=1: this traceback may point at an innocent call",
+        "a kernel's check failed, often for an index out of range; later CUDA errors only follow from it",
+        "rerun with CUDA_LAUNCH_BLOCKING=1: this traceback may point at a later, unrelated call",
         setting="CUDA_LAUNCH_BLOCKING=1",
         step_if_set="launches are blocking, so check the indices or labels of the call in this traceback",
     ),
@@ -336,7 +339,7 @@ KNOWN_CAUSES = (
     KnownCause(
         r"/dev/shm/nccl|insufficient shared memory \(shm\)|dataloader's workers are out of shared memory"
         r"|unable to (?:write to file|allocate shared memory\S*(?: for file)?) </torch_",
-        "/dev/shm is full, which is host memory; a container gets only 64 MiB by default",
+        "/dev/shm is full, which is host memory; a Docker container gets only 64 MiB by default",
         "start the container with --shm-size=8g or --ipc=host, or cut DataLoader workers",
     ),
     KnownCause(
@@ -366,7 +369,8 @@ KNOWN_CAUSES = (
         "use a smaller batch or precision, unless another process holds the GPU",
     ),
     KnownCause(
-        r"Ran out of memory in memory space [hv]|RESOURCE_EXHAUSTED: .{0,100}(?:[Oo]ut of memory|[Aa]llocat)",
+        r"Ran out of memory in memory space hbm"  # vmem is on the chip, and a smaller batch does not free it
+        r"|RESOURCE_EXHAUSTED: (?!.*\bvmem).{0,100}(?:[Oo]ut of memory|[Aa]llocat|Hbm usage)",
         "XLA ran out of device memory",
         "use a smaller batch or precision, or shard the model over more devices",
     ),
@@ -383,11 +387,8 @@ KNOWN_CAUSES = (
         "the job was put back in the queue, and Slurm will run its script from the beginning",
         "have the script resume from its last checkpoint",
     ),
-    KnownCause(
-        ("lost node",),
-        "the job lost its node; it is not at fault",
-        "resume it from its last checkpoint; sbatch --requeue lets Slurm start it again",
-    ),
+    KnownCause(("lost node",), _LOST_NODE, _RESUME, within="TERM_PREEMPT"),  # LSF's
+    KnownCause(("lost node",), _LOST_NODE, f"{_RESUME}; sbatch --requeue lets Slurm start it again"),
     KnownCause(
         ("server watchdog",),
         "a step ran past the server's watchdog: a hang, or a long first compile",
@@ -424,8 +425,13 @@ KNOWN_CAUSES = (
     KnownCause(
         "",
         "a pass of Triton's compiler failed, which is seldom the fault of your kernel",
-        "try another Triton version, or other blocks, num_warps or num_stages; report the reproducer that it printed",
+        f"{_OTHER_CONFIG}; report the reproducer that it printed",
         within=r"PassManager::run failed|UNREACHABLE executed|Internal Triton PTX codegen error",
+    ),
+    KnownCause(
+        ("compiler assertion",),
+        "a check inside MLIR or LLVM failed, which is seldom the fault of your kernel",
+        _OTHER_CONFIG,
     ),
 )
 

@@ -174,9 +174,9 @@ def _first_cause(run: Run, fatal: list[Incident], blamed: int | None) -> Inciden
         return _Tier.LAUNCHER_WITH_NEWS if is_silent or says_more else _Tier.LAUNCHER_REPEATING
 
     def suspicion(incident: Incident) -> tuple[int, bool, bool, float]:
-        # Between files nothing orders lines, but the first process to die is the first to stop writing.
+        # Lines in different files have no order, so the file that stopped growing first is taken to have failed first.
         elsewhere = len(run.sources) > 1 and blamed is not None and incident.place.rank not in (blamed, None)
-        # An exception that names the device's fault has a stack too. Any other, such as cuBLAS's, only follows from it.
+        # An exception that names the GPU's fault is preferred to the driver's own line, since it has a stack.
         is_told_better = incident.kind == "device" and is_fault_raised
         return tier(incident), is_told_better, elsewhere, run.sources[incident.place.source].modified or 0
 

@@ -40,7 +40,9 @@ Effect = Literal["caught", "died", "unknown"]
 
 # The endings that later code must tell from the others. It never looks at a name or a message that we wrote.
 Event = Literal[
+    "broken context",
     "collective timeout",
+    "compiler assertion",
     "hangup",
     "lost node",
     "lost peer",

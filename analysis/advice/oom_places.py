@@ -51,7 +51,7 @@ OOM_PLACES = (
         "move each batch's predictions to the CPU, or reduce them to the metric as they come",
     ),
     OomPlace(
-        r"torch/nn/modules/module\.py _apply:| from_pretrained:",
+        r"torch/nn/modules/module\.py _apply:| (?:from_pretrained|create_weights):",
         "the model's size",
         "the weights themselves did not fit, before any batch",
         "load them in bfloat16 or quantized, or spread them over several GPUs",

@@ -7,7 +7,8 @@ from ..causes import BOILERPLATE
 
 # A line goes on in the next if it ends in a colon, or if the next starts in lower case and this one has no full stop.
 _WRAPPED = re.compile(r"(?<=with:) *\n *(?=\S)|(?<=[a-z,`]) *\n(?=[a-z]+ )")
-_SENTENCE_END = re.compile(r"(?<=[\w`'\")\]][.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|\n")
+# A sentence that only says how to do what the one before it asks stays with that one.
+_SENTENCE_END = re.compile(r"(?<=[\w`'\")\]][.!?])(?<!e\.g\.)(?<!i\.e\.)\s+(?!\s|You can do (?:this|so))|\n")
 _VERB = (
     r"(?:add|avoid|call|change|check|consider|convert|decrease|disable|do not|don't|enable|ensure|increase|install"
     r"|lower|make sure|move|pass|reduce|remove|replace|rerun|rewrite|run|set|specify|try|upgrade|use|wrap)"

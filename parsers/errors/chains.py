@@ -34,6 +34,7 @@ _RELAY = re.compile(
 _SIGNAL_RECEIVED = re.compile(r"got signal: (\d+)")
 _GLUED = re.compile(r"([A-Z]\w+?(?:Error|Exception|Interrupt))\1+(?=:|$)[: ]*")
 IMPORT_ERRORS = ("ImportError", "ModuleNotFoundError")
+_SHARED_LIBRARY = re.compile(r"\.(?:so|dll|dylib)\b|undefined symbol")
 # Under these headings, the compiler's message quotes the frames of the user's code that it was working on.
 _USER_STACK = re.compile(r"^ *(?:from user code|Original traceback):$", re.MULTILINE)
 _MOST_CHAINED = 50
@@ -44,7 +45,7 @@ _SPAWNED_RANK = re.compile(r"[Pp]rocess (\d{1,6}) terminated with")
 def read_exception(text: str, number: int, frames: tuple[Frame, ...] = (), *, expected: bool = False) -> list[Raised]:
     """The exceptions that a line names, outermost first. Where one is `expected`, a plain name will do."""
     text = clipped(text)
-    if glued := _GLUED.match(text):  # untagged ranks that fail together write name and message in turns
+    if glued := _GLUED.match(text):  # ranks that fail together may each write the name, then each the message
         text = f"{glued[1]}: {_once(text[glued.end() :])}"
     elif expected and text.startswith(": "):  # another rank's output has cut it off from its name
         text = f"Exception{text}"
@@ -80,6 +81,11 @@ def is_wrapper(raised: Raised) -> bool:
 def is_failed_actor(raised: Raised) -> bool:
     """Ray could not import an actor's class. Its worker lives on, but every call of the actor fails."""
     return raised.message.startswith("The actor with name ") and " failed to import" in raised.message
+
+
+def is_load_failure(raised: Raised) -> bool:
+    """Whether a module or a shared library could not be loaded."""
+    return raised.name in IMPORT_ERRORS or bool(_SHARED_LIBRARY.search(raised.message, 0, MESSAGE_START))
 
 
 def has_room(run: Run, incident: Incident) -> bool:

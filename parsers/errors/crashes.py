@@ -66,7 +66,7 @@ class Crashes(Family):
 
     @at("] Assertion ")
     def device_assert(self, line: Line) -> None:
-        """The driver prints one line for each GPU thread. The exception comes later, from an innocent call."""
+        """The driver prints one line for each GPU thread. The exception comes later, from an unrelated call."""
         if found := _DEVICE_ASSERT.search(line.text):
             where = _ASSERT_PLACE.search(line.text[: found.start()][-600:])
             incident = self._endings.record(line, "device", DEVICE_ASSERT, found[1])

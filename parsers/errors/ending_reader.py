@@ -78,7 +78,7 @@ class EndingReader(Family):
         needs: Evidence = Evidence.OUTLIVED,
         event: Event | None = None,
     ) -> Incident:
-        """A launcher reports a process's exit code. Only a signal that the launcher did not send is news."""
+        """A launcher reports a process's exit code. It is a cause only if it tells of a signal from elsewhere."""
         self._fates.launcher_saw_failure(line)
         signal = signal_of_exit(code)
         role: Role = "ctrl-c" if signal == "SIGINT" else "consequence" if signal in (None, "SIGTERM") else "cause"
@@ -97,7 +97,7 @@ class EndingReader(Family):
         event: Event | None = None,
         needs: Evidence = Evidence.OUTLIVED,
     ) -> Incident:
-        """A stop that gives no reason is a consequence, since it may only be the answer to another error."""
+        """Something outside the job ends it. A stop with no reason is a consequence, as an error may have caused it."""
         incident = self.record(line, "launcher", name, message, role=role, event=event, needs=needs)
         self.forget_rank(incident)  # srun labels it as task 0's
         self._fates.stopped_from_outside(incident, line, role)

@@ -140,6 +140,10 @@ ENDINGS = (
         "LLVM ERROR", ["LLVM ERROR: "], r"LLVM ERROR: (.*)",
         "LLVM ERROR: out of registers", 'assert "LLVM ERROR: " not in output'),
     EndingRow(
+        "assertion", [": Assertion "], r"\b(?:llvm|mlir)::.*: (Assertion [`'].*' failed)\.?$",
+        "python: Casting.h:9: auto llvm::cast(From): Assertion `isa<To>(v)' failed.", "llvm::x: Assertion checks off",
+        event="compiler assertion"),
+    EndingRow(
         "assertion", [": Assertion "], r": (Assertion [`'].*' failed)\.?$",
         "python: Allocation.cpp:43: getOrder(): Assertion `!(a && b)' failed.", "note: Assertion checks are off"),
     EndingRow(

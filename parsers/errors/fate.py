@@ -14,17 +14,19 @@ from ..engine.context import Context
 from ..engine.line import Line
 from ..engine.streams import Stream
 from . import job_outcome
+from .later_candidates import Finding
 from .open_errors import SAME_DEATH_WITHIN, OpenErrors
 from .pending import Pending, is_open, related
 from .progress import Evidence, OutputSinceError
 from .rising_counter import RisingCounter
 from .survivors import shows_survivor
-from .suspects import is_optional_import, may_be_outlived, starts_in, wrongly_survived
+from .suspects import is_alike, is_optional_import, may_be_outlived, starts_in, wrongly_survived
 from .vllm import is_servers_exit
 
 # Who printed an exception, as far as its traceback shows.
 Printer = Literal[
-    "side work",  # a finalizer, a tracker's thread or an optional import, which the job does not depend on
+    "side work",  # a finalizer or a tracker's thread, which the job does not depend on
+    "optional import",  # a library logged that it could not load a part of itself
     "fragment",  # there is only a line that names it
     "handler",  # the stack starts inside a function, or a logger announced it
     "thread",  # it ended a thread
@@ -35,11 +37,19 @@ Printer = Literal[
 # The least that must follow, to show that the job got past it.
 _NEEDS: dict[Printer, Evidence] = {
     "side work": Evidence.OUTPUT,
+    "optional import": Evidence.OUTPUT,
     "fragment": Evidence.OUTPUT,
     "handler": Evidence.STEP,
     "thread": Evidence.PROGRESS,
     "top": Evidence.SAME_COUNTER,
     "exit hook": Evidence.OUTLIVED,
+}
+
+_FATE_OF_FAULT: dict[Finding, Fate] = {
+    "nothing yet": "fatal",
+    "all fail": "fatal",
+    "perhaps outlived": "unknown",
+    "outlived": "survived",
 }
 
 _NEWEST_INCIDENTS = 100
@@ -66,6 +76,7 @@ class Fates(OpenErrors):
         self._stop: Incident | None = None  # what stopped the job from outside, until it is seen to work again
         self._side_work: dict[Stream, Incident] = {}  # the latest that was taken for harmless side work
         self._after_output: dict[Stream, Incident] = {}  # the latest with ordinary output since the error before it
+        self._last_compared: Incident | None = None  # the latest error that was tested for outliving earlier ones
 
     # An error is printed.
 
@@ -169,7 +180,7 @@ class Fates(OpenErrors):
         if self._stop and self._stop is not incident and incident.cause:
             if incident.role != "ctrl-c" and (incident.kind == "launcher" or incident.cause.name == "SIGKILL"):
                 incident.role = "shutdown"
-            # A stop that gives no reason may be the answer to an error that has yet to reach the log.
+            # A stop that gives no reason may have been caused by this very error, which was slow to reach the log.
             elif incident.is_consequence or not self._stop.is_consequence:
                 _make_secondary(incident)
         self._keep_open(incident, line, stream, Evidence.OUTLIVED if incident.is_gpu_fault else needs)
@@ -197,8 +208,8 @@ class Fates(OpenErrors):
                 self._check_for_survivor(line, output)
             output.read(line.text)
             for owner in related(stream, self._candidates) if self._candidates else ():
-                if self._candidates[owner].line_shows_one(line.text):
-                    self._fault_outlived(owner)
+                self._candidates[owner].read(line.text)
+                self._judge_fault(owner)
             if self._counters:
                 for owner, counter in self._proven_counters(line):
                     self._counter_went_on(owner, counter, line)
@@ -218,22 +229,28 @@ class Fates(OpenErrors):
         output = self._output_of(stream)
         output.read_bar(text)
         for owner in related(stream, self._candidates):
-            if self._candidates[owner].bar_shows_one(text):
-                self._fault_outlived(owner)
+            self._candidates[owner].read_bar(text)
+            self._judge_fault(owner)
         if output.shows_progress:
             self.progress(stream)
 
     def _survive(self, stream: Stream, evidence: Evidence) -> None:
-        for pending in self._survivable.of_process(stream):
-            if pending.needs <= evidence:
-                pending.incident.fate = "survived"
+        for incident in self._survivable.excused_by(stream, evidence):
+            incident.fate = "survived"
 
-    def _fault_outlived(self, stream: Stream) -> None:
-        del self._candidates[stream]
-        self._latest.pop(stream, None)  # the next candidate has a CUDA context of its own
+    def _judge_fault(self, stream: Stream) -> None:
+        """Apply what a harness's later candidates show to the GPU faults that it caught."""
+        if (finding := self._candidates[stream].news()) is None:
+            return
+        if finding == "outlived":
+            del self._candidates[stream]
+            self._latest.pop(stream, None)  # the next candidate has a CUDA context of its own
         for pending in self._deaths.of_stream(stream):
-            if pending.incident.caught and pending.incident.is_gpu_fault:
-                pending.incident.fate = "survived"
+            incident = pending.incident
+            if incident.caught and incident.is_gpu_fault:
+                incident.fate = _FATE_OF_FAULT[finding]
+                if finding == "all fail":
+                    incident.event = incident.event or "broken context"
 
     def _check_for_survivor(self, line: Line, output: OutputSinceError) -> None:
         """The line below a top-level traceback may show that no process died of it. Progress is then enough."""
@@ -247,9 +264,12 @@ class Fates(OpenErrors):
         """A process that printed ordinary output and then raises again must have got past its earlier errors."""
         latest, after_output = self._survivable.latest(stream), self._after_output.get(stream) is later
         if latest and (after_output or is_optional_import(latest.incident)):
-            for pending in self._survivable.of_stream(stream):
-                if may_be_outlived(pending.incident, later):
-                    pending.incident.fate = "survived"
+            # The same error again and again needs no new comparison with all those before it.
+            if latest.incident is not self._last_compared or not is_alike(latest.incident, later):
+                for pending in self._survivable.of_stream(stream):
+                    if may_be_outlived(pending.incident, later):
+                        pending.incident.fate = "survived"
+            self._last_compared = later
         death = self._deaths.latest(stream)
         if death and death.needs == Evidence.SAME_COUNTER and after_output and may_be_outlived(death.incident, later):
             _make_secondary(death.incident)
@@ -368,9 +388,8 @@ def conclude_fates(run: Run) -> None:
                     incident.effect = "unknown"
         elif not job.ending.stopped:
             _blame_last_traceback(run, run.lines)
-        for incident, is_excused in job_outcome.known_deaths(
-            run, job
-        ):  # what the probe saw beats what the log suggests
+        # What the probe saw overrules what the log suggests.
+        for incident, is_excused in job_outcome.known_deaths(run, job):
             incident.fate = "survived" if is_excused else "fatal"
             incident.effect = "died"
     elif len(run.sources) > 1:

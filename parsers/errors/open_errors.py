@@ -70,7 +70,7 @@ class OpenErrors(Family):
             self.watch(line)
         elif incident.caught and incident.is_gpu_fault and incident.kind == "traceback":
             self.watch(line)
-            self._candidates[stream] = LaterCandidates(line, self.context, bars_only=incident.after_gpu_fault)
+            self._candidates[stream] = LaterCandidates(line, self.context, is_repeated=incident.after_gpu_fault)
         if needs == Evidence.SAME_COUNTER:
             prefix = max(0, line.text.find(incident.chain[-1].name))
             self._counters.setdefault(stream, RisingCounter(incident.place.line, line.number, prefix))
@@ -88,7 +88,9 @@ class OpenErrors(Family):
         first_child = next(iter(stream.children.values()), None)
         for same_process in (stream, stream.parent, first_child):
             if same_process and (old := self._latest.get(same_process)):
-                incident.after_gpu_fault |= old.after_gpu_fault or (old.is_gpu_fault and old.fate in ("fatal", "test"))
+                incident.after_gpu_fault |= old.after_gpu_fault or (
+                    old.is_gpu_fault and old.fate in ("fatal", "unknown", "test")
+                )
         self._latest[stream] = incident
 
     def _forget_old_deaths(self, line: Line) -> None:

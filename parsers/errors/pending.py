@@ -19,6 +19,7 @@ class Pending:
 class PendingErrors:
     def __init__(self) -> None:
         self._by_stream: dict[Stream, deque[Pending]] = {}
+        self._least_needs: dict[Stream, int] = {}  # none of a stream's errors needs less
 
     def __bool__(self) -> bool:
         return bool(self._by_stream)
@@ -26,7 +27,9 @@ class PendingErrors:
     def add(self, stream: Stream, pending: Pending) -> None:
         if stream not in self._by_stream:
             self._by_stream[stream] = deque(maxlen=_MOST_PER_STREAM)
+            self._least_needs[stream] = pending.needs
         self._by_stream[stream].append(pending)
+        self._least_needs[stream] = min(self._least_needs[stream], pending.needs)
 
     def latest(self, stream: Stream) -> Pending | None:
         waiting = self._by_stream.get(stream)
@@ -49,6 +52,7 @@ class PendingErrors:
         waiting = [pending for pending in self._by_stream[stream] if is_open(pending.incident)]
         if waiting:
             self._by_stream[stream] = deque(waiting, maxlen=_MOST_PER_STREAM)
+            self._least_needs[stream] = min(pending.needs for pending in waiting)
         else:
             del self._by_stream[stream]
 
@@ -56,6 +60,12 @@ class PendingErrors:
         """The same, for every stream to which this one's process may have printed."""
         for owner in related(stream, self._by_stream):
             yield from self.of_stream(owner)
+
+    def excused_by(self, stream: Stream, evidence: int) -> Iterator[Incident]:
+        """Those of the process for which this evidence is enough. It is quick where there are none."""
+        for owner in related(stream, self._by_stream):
+            if self._least_needs[owner] <= evidence:
+                yield from (pending.incident for pending in self.of_stream(owner) if pending.needs <= evidence)
 
     def latest_of_process(self, stream: Stream) -> list[Incident]:
         return [self._by_stream[owner][-1].incident for owner in related(stream, self._by_stream)]

@@ -7,7 +7,7 @@ from functools import lru_cache
 from ...model.incidents import Frame, Incident, Raised
 from ..engine.line import clipped
 from ..engine.margin import torch_record
-from .chains import IMPORT_ERRORS, is_failed_actor
+from .chains import IMPORT_ERRORS, is_failed_actor, is_load_failure
 from .fate import Printer
 
 LEVEL = re.compile(r"\b(?:ERROR|WARNING|WARN|CRITICAL)\b")
@@ -22,6 +22,8 @@ _GIVES_UP = re.compile(
     r"|training failed(?<!\wtraining failed)|job failed(?<!\wjob failed)"
 )
 _SIDE_WORK = ("/wandb/sdk/", "/transformers/safetensors_conversion.py")  # no job waits for their threads
+_CALL_OF_MAIN = re.compile(r"(?:sys\.exit|raise SystemExit|(?:\w+[._])?(?:main|launch|cli|Fire))\(")
+_LOADS_CODE = re.compile(r"(?i)import|(?<![a-z])(?:lib|library|libraries|ext|extensions?|cdll|ops|kernels?|backend)\b")
 _SHORTEST_REPEATED = 8  # characters: a shorter message may stand in the line above by chance
 _ANOTHER_PROGRAM = re.compile(r"elastic|wandb: |conda\.cli|\.cpp:\d+\]")
 
@@ -63,29 +65,42 @@ def printer_of(incident: Incident, frames: tuple[Frame, ...], lines_above: Itera
     if not frames:
         return "handler"
     first = frames[0]
-    if _is_clean_up(frames, incident.chain[-1]) or _is_logged_import(incident, frames, lines_above):
+    if _is_clean_up(frames, incident.chain[-1]):
         return "side work"
-    if first.function in ("_run_module_as_main", "_bootstrap"):
+    if first.function in ("_run_module_as_main", "_bootstrap") or _ends_program(first):
         return "top"
     if first.function == "_bootstrap_inner":
         return "thread"
     if first[:2] == ("<string>", 1) and incident.chain[-1].name in IMPORT_ERRORS:
         return "fragment"  # `python -c "import apex"` is how a script asks whether a module is installed
-    is_imported = "-packages/" in first.path or first.path.endswith("__init__.py")
-    if first.function != "<module>" or is_imported:
+    if _is_library_import(first, incident.chain[-1]):
+        return "optional import" if _is_repeated_above(incident, lines_above) else "handler"
+    if first.function != "<module>":
         return "handler"
     # Where stdout is buffered, some unrelated warning is often the line above a crash.
     is_logged = incident.title and (not incident.title.startswith("WARN") or _TROUBLE.search(incident.title.lower()))
     return "handler" if is_logged else "top"
 
 
-def _is_logged_import(incident: Incident, frames: tuple[Frame, ...], lines_above: Iterable[tuple[int, str]]) -> bool:
-    """A library that can do without some part logs the error as it is imported: its message, and then its stack."""
-    raised = incident.chain[-1]
-    is_import = frames[0].function == "<module>" or raised.name in IMPORT_ERRORS
-    if not (is_import and "-packages/" in frames[0].path and len(raised.message) >= _SHORTEST_REPEATED):
-        return False
-    return raised.message in next((text for number, text in lines_above if number < incident.place.line), "")
+def _ends_program(first: Frame) -> bool:
+    """Nothing runs after a script's call of its main function, even if a handler around that call logs the error."""
+    return first.function == "<module>" and bool(_CALL_OF_MAIN.match(first.code))
+
+
+def _is_library_import(first: Frame, raised: Raised) -> bool:
+    """A library's file may be run as a script too, so its path alone does not show that it was being imported."""
+    if first.function != "<module>":
+        return "-packages/" in first.path and raised.name in IMPORT_ERRORS
+    if first.path.endswith("__init__.py"):
+        return True
+    is_loading = is_load_failure(raised) or _LOADS_CODE.search(first.code)
+    return "-packages/" in first.path and bool(is_loading)
+
+
+def _is_repeated_above(incident: Incident, lines_above: Iterable[tuple[int, str]]) -> bool:
+    message = incident.chain[-1].message
+    above = next((text for number, text in lines_above if number < incident.place.line), "")
+    return len(message) >= _SHORTEST_REPEATED and message in above
 
 
 def _is_clean_up(frames: tuple[Frame, ...], raised: Raised) -> bool:

@@ -40,8 +40,12 @@ _DYING_OUTPUT = re.compile(
     r"|/(?:health|metrics|ping|ready|live|stat|v1/models|get_\w+_info)\S* http/|http/[\d.]+\" [45]\d\d"
     r"|generation throughput: 0\.0 "
 )
+_DIGIT = re.compile(r"\d")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
+_SENTENCE_END = re.compile(r"[a-z`)]\.(?: [A-Z]|\s*$)")
+
+_SHORTEST_PROSE = 60
 _REPEATS_OF_A_STEP = 2  # one may be the end of the exception's own message
 _REPEATS_OF_ANY_LINE = 5
 _ORDINARY_LINES = 3
@@ -65,7 +69,9 @@ class _Step(NamedTuple):
 def _step_in(text: str) -> _Step | None:
     """Bars are left out, since one is drawn again as its process dies."""
     text = text.rpartition("\r")[2]
-    if "%|" in text or not STEP_LINE.is_in(text.encode(errors="replace")):
+    if "%|" in text or not _DIGIT.search(text):
+        return None
+    if "loss" not in text and not STEP_LINE.is_in(text.encode(errors="replace")):  # both only save time
         return None
     for reading in read_line(text):
         figures = reading.form.figures
@@ -90,6 +96,11 @@ def shows_work(text: str) -> bool:
     words, step = _words(text), _step_in(text)
     is_work = step or _SERVING.search(words) or _MILESTONE.search(words) or _CLOSING.search(words)
     return bool(is_work) and not may_be_dying(words, step)
+
+
+def is_prose(text: str) -> bool:
+    """Whether the line is long and has a whole sentence, as the further lines of an error's message often do."""
+    return len(text) >= _SHORTEST_PROSE and bool(_SENTENCE_END.search(text, 0, 1000))
 
 
 def bar_counts(text: str) -> Iterator[tuple[int, int]]:
@@ -122,10 +133,14 @@ class OutputSinceError:
             self._saw(step.form, step.position, _REPEATS_OF_A_STEP)
         if not words or is_dying:
             return
-        self.ordinary_lines += 1
+        if self.ordinary_lines or not is_prose(text):  # prose just below an error is likely its own message
+            self.ordinary_lines += 1
         self.shows_progress |= bool(_MILESTONE.search(words))
+        if step:
+            self.has_step = True
+            return
         serving = _SERVING.search(words)
-        self.has_step |= bool(step or serving or _CLOSING.search(words))
+        self.has_step |= bool(serving or _CLOSING.search(words))
         if serving:
             self._saw(shape_of(words[: serving.end()]), words, _REPEATS_OF_A_STEP)
         elif sum(map(str.isalpha, words[-40:])) > 3:

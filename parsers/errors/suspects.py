@@ -2,7 +2,7 @@
 
 from ...model.incidents import Incident
 from ...model.run import Run
-from .chains import IMPORT_ERRORS
+from .chains import is_load_failure
 
 _BUFFERED_LINES = 200  # about as many as Python holds back, and writes after a traceback
 
@@ -15,17 +15,21 @@ def starts_in(incident: Incident, *functions: str) -> bool:
 
 def is_optional_import(incident: Incident) -> bool:
     cause = incident.cause
-    return incident.caught and cause is not None and cause.name in IMPORT_ERRORS
+    return incident.caught and cause is not None and is_load_failure(cause)
 
 
 def may_be_outlived(earlier: Incident, later: Incident) -> bool:
     """Whether the later error may show that the process got past the earlier."""
     if starts_in(earlier, "_bootstrap", "_bootstrap_inner"):
         return False  # a thread or a child process that died is often why its parent fails later
-    if earlier.cause is None or later.cause is None or earlier.cause.short_name != later.cause.short_name:
-        return True
-    # A handler may print an error and raise it again. RuntimeError is too common a name to show that.
-    return later.cause.short_name == "RuntimeError" and earlier.cause.message[:20] != later.cause.message[:20]
+    return not is_alike(earlier, later)  # a handler may print an error and raise it again
+
+
+def is_alike(first: Incident, second: Incident) -> bool:
+    """Whether they may be the same exception. RuntimeError is too common a name to show that by itself."""
+    if first.cause is None or second.cause is None or first.cause.short_name != second.cause.short_name:
+        return False
+    return first.cause.short_name != "RuntimeError" or first.cause.message[:20] == second.cause.message[:20]
 
 
 def wrongly_survived(run: Run, last_line: int) -> Incident | None:

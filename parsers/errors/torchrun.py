@@ -37,7 +37,7 @@ class Torchrun(Family):
 
     @at("failed (exitcode: ")
     def worker_failed(self, line: Line) -> None:
-        """It says that it restarts its workers only at log level INFO, but it always says when it gives up."""
+        """torchrun may restart its workers now. It says so only at log level INFO, so their progress must show it."""
         if found := _FAILED.search(line.text):
             # srun's label on torchrun's own line numbers a node, and is no worker's rank.
             if line.stream.tag and line.stream.tag.kind != "torchrun":

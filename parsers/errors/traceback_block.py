@@ -13,7 +13,7 @@ from ..engine.streams import Stream
 from .chains import choose_cause, extend_message, has_room, is_wrapper, read_exception
 from .fate import Fates, Printer
 from .printers import printer_of
-from .progress import shows_work
+from .progress import is_prose, shows_work
 from .stacks import FRAME, parse_frames
 
 HEADER = "Traceback (most recent call last)"
@@ -28,7 +28,7 @@ _EXIT_HOOK = re.compile(rf"(?:{TORCH_TAG.pattern}|INTERNALERROR>) $")
 _LOG_LINE = re.compile(
     r"\[?(?:[VDIWEF]\d{3,4} \d\d:|\d{4}-\d\d-\d\d[ T]\d\d:)|\[?(?:INFO|WARNING|ERROR|DEBUG|CRITICAL)\b[\]: ]"
     r"|\[[WEI] \w+\.cpp|\S+:\d+: \w*Warning: |(?:srun|slurmstepd[\w-]*|wandb): |##\[|Exception ignored|terminate called"
-    r"|Fatal Python error|.{0,80}\d%\|"
+    r"|Fatal Python error|\(raylet\) |.{0,80}\d%\|"
 )
 _MESSAGE_END = re.compile(
     r"[=_-]{8}|Set TORCH(?:_LOGS|DYNAMO_VERBOSE)|You can suppress this|To execute this test|During handling of"
@@ -70,6 +70,7 @@ class Traceback(Block):
         self._after_frame = False
         self._other_lines = 0
         self._message_lines = 0
+        self._after_blank = False
         self._position = 0  # in the chain, of the exception whose message is being read
         self._progress_count = family.fates.progress_count
 
@@ -196,10 +197,14 @@ class Traceback(Block):
                 incident.chain[self._position : self._position] = reversed(inner)
                 self._name_exception(line)
                 return False
-        elif not _spans_paragraphs(raised, incident) and (
-            not rest.strip() or self._message_lines > _MOST_PLAIN_MESSAGE_LINES
-        ):
-            return self._end()
+        elif not _spans_paragraphs(raised, incident):
+            # Below a blank line, only prose is taken for more of a plain message.
+            is_other = self._after_blank and not is_prose(rest)
+            if is_other or self._message_lines > _MOST_PLAIN_MESSAGE_LINES:
+                return self._end()
+            if not rest.strip():
+                self._after_blank = True
+                return False
         gap = max(0, (self._indent or 0) - 2)
         shown = rest[gap:] if rest[:gap].isspace() else rest.lstrip() if self._margin.pattern else rest
         extend_message(incident, self._position, shown)

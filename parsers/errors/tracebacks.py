@@ -27,7 +27,7 @@ _ANY_EXCEPTION = re.compile(
 )
 _ONLY_TAGS = re.compile(rf"{BEFORE_LABEL}(?: *\d+: )?(?:(?:{WHOLE_TAG}) ?)*(?:\^C)?")
 _TOOL_ERROR = re.compile(
-    r"(?:\.(?:c|cc|cpp|cu|h|hpp|cuh|py):\d+:\d+: |:\d+\)+: (?=error)"
+    r"(?:\.(?:c|cc|cpp|cu|h|hpp|cuh|py):\d+:\d+: |:\d+\)+: (?=error)|^(?=error: )"
     r"|\b(?:gcc|g\+\+|cc1\w*|clang\+*): |/ld: (?=cannot)|ptxas(?:-\w+)? (?=fatal +:))"
     r"(?:(?:fatal )?error: |fatal +: |(?=cannot))(?!Ptx assembly aborted|Failures have been detected)(.+)"
     r"|(?:Exception in aoti_torch: |(?:^|(?<=[\]:)|Z] )|(?<=\]:))Error: )(.+)"
@@ -73,6 +73,7 @@ class Tracebacks(Family):
         " fatal   : ",
         "Exception in aoti_torch: ",
         "\nError: ",
+        "\nerror: ",
         *spellings([" Error: ", ":Error: "], [*string.ascii_letters]),
     )
     def tool_error(self, line: Line) -> None:
@@ -97,6 +98,7 @@ class Tracebacks(Family):
 
     @at(
         *spellings("Error: ", [*string.ascii_letters, *"'\"([<`/"]),  # a number after it is mostly a metric
+        *spellings("Error: ", ["40", "42", "50"]),  # unless it is an HTTP status
         *spellings(["Key", "Value", "Runtime", "Assertion"], "Error: "),
         "Error\n",
         "Error\r",
@@ -123,11 +125,11 @@ class Tracebacks(Family):
             return
         elif stack := self._stack_above(line, lead):
             self._begin_at_exception(line, lead, text, stack=stack)
-        elif LEVEL.search(lead) or (not known and self.context.line_above(line).endswith(":")):
-            return
-        elif known:
+        elif known and (line.number == 1 or not LEVEL.search(lead)):  # a paste may start below a logged stack
             self._begin_at_exception(line, lead, text)
-        elif _ONLY_TAGS.fullmatch(lead) and _IS_SENTENCE.search(text):
+        elif LEVEL.search(lead) or self.context.line_above(line).endswith(":"):
+            return
+        elif _ONLY_TAGS.fullmatch(lead.removeprefix(" ")) and _IS_SENTENCE.search(text):
             self._begin_at_exception(line, lead, text, "fragment")
 
     def _is_taken(self, line: Line) -> bool:

@@ -6,7 +6,10 @@ from ..engine.line import Line
 
 
 def was_orderly(line: Line, context: Context) -> bool:
-    """Whether the engine ended after its last prompt, or with its server. A call that had more to ask would raise."""
+    """Whether the engine ended after its last prompt, or with its server.
+
+    Had the job sent more prompts after that, it would have raised an error of its own.
+    """
     bar = next((text for _, text in context.lines_before(line, b"Processed prompts:")), "")
     return bar.rpartition("Processed prompts:")[2].startswith(" 100%") or _is_shutting_down(line, context)
 

@@ -1,10 +1,12 @@
 """What it takes to show that a job got past an error."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from log_kit import prefixed, read, read_files, status_and_cause, step_lines, table, torchrun_failed, traceback
+from log_kit import oom, prefixed, read, read_files, status_and_cause, step_lines, table, torchrun_failed, traceback
 
 from inductop.analysis.verdict import judge
 from inductop.model.job import Ending, Job
@@ -26,8 +28,12 @@ def bar(first, stop):
     return "".join(f"\r 10%|#  | {step}/900 [00:01<00:09, 9.00it/s]" for step in range(first, stop)) + "\n"
 
 
-def candidates(first, stop):
-    return "".join(f"kernel {number}: correct, runtime 2.5\n" for number in range(first, stop))
+def candidates(first, stop, result="correct, runtime 2.5"):
+    return "".join(f"kernel {number}: {result}\n" for number in range(first, stop))
+
+
+def harness(first, stop, result="correct=True runtime=2.5"):
+    return "".join(f"{n}0%|# | {n}/8 [00:01<00:09, 9.00it/s]\nkernel {n}: {result}\n" for n in range(first, stop))
 
 
 def fenced(text):
@@ -37,7 +43,9 @@ def fenced(text):
 HANDLED = step_lines(0, 5) + traceback("ValueError: bad", "evaluate")
 DURING = "\nDuring handling of the above exception, another exception occurred:\n\n"
 FAULT = traceback("RuntimeError: CUDA error: an illegal memory access was encountered", "check") + "\n"
-FAULTED = "failed", "RuntimeError"
+FAULTED, UNSURE = ("failed", "RuntimeError"), ("incomplete", None)
+WRONG = "correct=False runtime=-1.0"
+OUTPUT = "Loading model\nModel loaded\nServing\n"
 NO_LIBRARY = "Could not load: libx.so is missing\n" + traceback(
     "OSError: libx.so is missing", path="/v/site-packages/q/native.py"
 )
@@ -63,7 +71,7 @@ CASES = {
     "a logger announced it": ("ERROR:root:no plugin\n" + UNCAUGHT + step_lines(0, 2), WENT_ON),
     "a print announced it": ("Failed to load the kernel, falling back\n" + UNCAUGHT + step_lines(0, 2), WENT_ON),
     "an unrelated warning above it": ("WARNING:root:using the default seed\n" + UNCAUGHT + step_lines(0, 2), CRASHED),
-    "a library's own import": (traceback("ValueError: bad", path="/venv/site-packages/apex/ops.py") + step_lines(0, 2), WENT_ON),
+    "a library's own import": (traceback("ValueError: bad", path="/venv/site-packages/apex/ops.py").replace("step(batch)", "import amp_C") + step_lines(0, 2), WENT_ON),
     "a handler that exits": ("Error executing job with overrides: []\n" + traceback("ValueError: bad", "main") + step_lines(0, 9), CRASHED),
     "a handler that says so only afterwards": (traceback("ValueError: bad", "main") + "\nSet the environment variable HYDRA_FULL_ERROR=1 for a complete stack trace.\n" + step_lines(0, 9), CRASHED),
     "a thread": ("Exception in thread Thread-1:\n" + traceback("ValueError: bad", "_bootstrap_inner") + step_lines(0, 2), WENT_ON),
@@ -89,19 +97,33 @@ CASES = {
     "steps under an alarming logger": (HANDLED + prefixed("[ERROR] cleanrl: ", step_lines(5, 7)), WENT_ON),
     "a handler's last words name a step": (HANDLED + "Training failed at step 5, loss 0.51\n", CRASHED),
     "a tracker's summary": (HANDLED + "wandb: epoch 3\nwandb: step 5\nwandb: loss 0.51\n", CRASHED),
-    "a later candidate ends without the fault": (FAULT + candidates(3, 5), WENT_ON),
-    "only the faulty candidate ends": (FAULT + candidates(3, 4), FAULTED),
+    "later candidates work between the moves of a bar": (harness(1, 3) + FAULT + harness(3, 4, WRONG) + harness(4, 9), WENT_ON),
+    "their results share the bar's lines": (FAULT + (harness(3, 4, WRONG) + harness(4, 9)).replace("]\n", "]"), WENT_ON),
+    "they work after several wrong ones": (harness(1, 3) + FAULT + harness(3, 7, WRONG) + harness(7, 9), WENT_ON),
+    "they work after faults in a row": (FAULT + harness(3, 4, WRONG) + FAULT + harness(4, 5, WRONG) + harness(5, 9), WENT_ON),
+    "they work for more text than a buffer holds": (FAULT + candidates(3, 300), WENT_ON),
+    "a few work, which may be earlier ones": (FAULT + candidates(3, 5), UNSURE),
+    "a bar moves, with no results": (bar(1, 3) + FAULT + bar(3, 6), UNSURE),
+    "they fail in silence": (harness(1, 3) + FAULT + harness(3, 9, WRONG), FAULTED),
+    "they fail, and a tally follows": (harness(1, 3) + FAULT + harness(3, 9, WRONG) + "correct: 2/8\n", FAULTED),
+    "they fail, and a summary lists the first": (FAULT + candidates(3, 300, WRONG) + "Summary\n" + candidates(1, 3), FAULTED),
+    "they fail, below buffered results": (bar(1, 3) + FAULT + bar(3, 9) + candidates(1, 3) + candidates(3, 9, WRONG), FAULTED),
     "every later candidate has the fault": (FAULT + candidates(3, 4) + FAULT + candidates(4, 5), FAULTED),
-    "later candidates name it in a line": (FAULT + "skipped: CUDA error: an illegal memory access\n".join(candidates(n, n + 1) for n in range(3, 7)), FAULTED),
+    "later candidates name it in a line": (FAULT + candidates(3, 7, "CUDA error: an illegal memory access"), FAULTED),
     "faults in a row, then buffered results": (FAULT + FAULT + candidates(0, 9), FAULTED),
-    "faults in a row, then the bar moves on": (bar(1, 3) + FAULT + bar(3, 4) + FAULT + bar(4, 6), ("incomplete", None)),
     "the bar is redrawn and ends the faulty candidate": (bar(1, 3) + FAULT + bar(2, 4), FAULTED),
     "buffered steps after a fault": (FAULT + step_lines(0, 50).replace("lr", "took 5 ms lr"), FAULTED),
     "an uncaught fault, then another command": (FAULT.replace("check", "<module>") + candidates(0, 9), FAULTED),
-    "a library logs a failed import": (NO_LIBRARY, WENT_ON),
+    "a library logs a failed import": (NO_LIBRARY + OUTPUT, WENT_ON),
+    "it logs that, and the log ends": (NO_LIBRARY, ("failed", "OSError")),
+    "it logs that, and the job crashes at once": (NO_LIBRARY + UNCAUGHT, CRASHED),
     "it logs that, and raises another error": (NO_LIBRARY + DURING + UNCAUGHT, CRASHED),
-    "the line above it says something else": (NO_LIBRARY.replace("load: libx", "load: liby"), ("failed", "OSError")),
+    "the line above it says something else": (NO_LIBRARY.replace("load: libx", "load: liby") + OUTPUT, ("failed", "OSError")),
     "a client is closed after its event loop": (traceback("RuntimeError: Event loop is closed", "aclose", "/v/site-packages/httpx/_client.py"), WENT_ON),
+    "a pasted message of several sentences": ("ValueError: bad input\n" + "The layer has weights that were not used for the loss, so it got no gradient.\n" * 2 + "Indices: 3 4\n", CRASHED),
+    "a paste after a space": (" ValueError: bad input\n", CRASHED),
+    "a pasted HTTP status": ("hub.errors.GatedRepoError: 401 Client Error.\n", ("failed", "GatedRepoError")),
+    "a paste starts at a logger's exception": ("ERROR 01-02 03:04:05 [core.py:7] " + oom() + "\n", ("failed", "OutOfMemoryError")),
     "a line that only names an error": ("ImportError: no apex\nLoading model\nModel loaded\nServing\n", WENT_ON),
 }  # fmt: skip
 
@@ -111,6 +133,38 @@ def test_getting_past_an_error_takes_evidence(log, wanted):
     run = read(log)
     assert status_and_cause(run) == wanted
     assert read(log, range(0, len(log), 701)) == run
+
+
+SCRIPT = """
+import ctypes, logging, sys
+def main():
+    {fails}
+for step in range(9):
+    print("step", step, "loss 0.5")
+try:
+    {call}
+except Exception as error:
+    {tells}
+"""
+TELLINGS = (
+    "print(error, file=sys.stderr); raise",
+    "logging.error(error); raise",
+    "logging.exception(error); sys.exit(1)",
+)
+NO_DATA, NO_CODE = "raise ValueError('no such dataset')", "ctypes.CDLL('libmissing.so')"
+
+
+@pytest.mark.parametrize("tells", TELLINGS)
+@pytest.mark.parametrize(("call", "fails"), [("main()", NO_DATA), ("sys.exit(main())", NO_CODE)])
+@pytest.mark.parametrize("folder", ["site-packages", "job"])
+def test_a_script_that_tells_of_its_error_and_gives_up_has_crashed(tmp_path, folder, call, fails, tells):
+    script = tmp_path / folder / "start.py"
+    script.parent.mkdir()
+    script.write_text(SCRIPT.format(fails=fails, call=call, tells=tells))
+    job = subprocess.run([sys.executable, "-ES", script], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    assert job.returncode == 1
+    next_command = (OUTPUT + step_lines(0, 9)).encode()
+    assert judge(read(job.stdout + next_command)).status == "failed"
 
 
 INTERRUPT = traceback("KeyboardInterrupt")
@@ -142,6 +196,9 @@ def test_ctrl_c_is_no_crash_and_hides_none(log, wanted):
         (WORKER, "python train.py", Ending(1, 0), "failed", True),
         (prefixed("[rank1]: ", UNCAUGHT) + TORCHRUN, "bash go.sh", Ending(1, 0), "passed", False),
         (step_lines(0, 5) + UNCAUGHT + step_lines(5, 500), "python", Ending(1, 1), "failed", True),
+        (FAULT + candidates(3, 5), "python", Ending(1, 0), "passed", False),
+        (FAULT + candidates(3, 9, WRONG), "python", Ending(1, 0), "failed", True),
+        (FAULT + FAULT, "python", Ending(1, 0), "failed", True),
         ("", "python", Ending(1, None, "SIGKILL"), "failed", False),
         ("", "python", Ending(1, None, "SIGINT"), "incomplete", False),
         (INTERRUPT, "python", Ending(1, 1), "incomplete", False),
@@ -149,7 +206,8 @@ def test_ctrl_c_is_no_crash_and_hides_none(log, wanted):
         (traceback("torch.distributed.elastic.SignalException: got 15"), "torchrun", Ending(1, 1, stopped=True), "incomplete", False),
         ("", "python", None, "incomplete", False),
     ],
-    ids=["handler", "child-script", "shell", "unknown-program", "worker", "restarted", "blamed-after-all", "killed", "sigint",
+    ids=["handler", "child-script", "shell", "unknown-program", "worker", "restarted", "blamed-after-all",
+         "harness", "harness-fails-in-silence", "harness-faults-again", "killed", "sigint",
          "ctrl-c", "cancelled", "stopped", "running"],
 )  # fmt: skip
 def test_what_the_end_of_a_job_shows(log, command, ending, status, has_cause):

@@ -4,6 +4,8 @@ import pytest
 from json_kit import report_object
 from log_kit import GLOG, prefixed, read, torchrun_failed, traceback
 
+from inductop.analysis.advice.quoted import quoted_advice
+
 FROM = "\nThe above exception was the direct cause of the following exception:\n\n"
 NCCL_TIMEOUT = (
     "[rank0]:[E1 ProcessGroupNCCL.cpp:6] [Rank 0] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)\n"
@@ -24,6 +26,10 @@ CASES = {
     "AOTI from C++": ("Exception in aoti_torch: expected bool\nterminate called after throwing an instance of 'std::runtime_error'\n  what():  f() API call failed at r.cpp\n", "expected bool"),
     "MLIR": ("/job/k.py:9:4: error: 'tt.dot' op has mismatched encodings\n" + "  %1 = tt.load\n" * 900 + MLIR_FAILED, "mismatched encodings"),
     "MLIR with a location": ('loc("/job/k.py":9:4): error: failed to legalize operation\n' + MLIR_FAILED, "failed to legalize"),
+    "MLIR with no location": ("error: failed to legalize operation\n" + traceback("RuntimeError: PassManager::run failed"), "failed to legalize"),
+    "Dynamo's context": (traceback("torch._dynamo.exc.Unsupported: Observed exception\n  Explanation: No handler.\n\n  Developer debug context: raised exception KeyError('lr')"), "KeyError('lr')"),
+    "a long message of a known cause": (traceback("RuntimeError: The server socket has failed to listen on any address. " + "It tried again. " * 8 + "Its port is 29500."), "29500"),
+    "a long path": (traceback("ImportError: " + "/some/folder" * 30 + "/fused.so: undefined symbol: _ZN3c104cuda"), ": …/fused.so: undefined symbol"),
     "MLIR with only its pass": (MLIR_FAILED, "TritonGPUCoalesce"),
     "ptxas above its exception": ("ptxas fatal   : Value 'sm_120' is not defined\n" + traceback("RuntimeError: `ptxas` failed with error code 255"), "sm_120"),
     "a wrapper that says nothing": (traceback("OSError: disk full", "save") + FROM + traceback("RuntimeError: Training failed"), "disk full"),
@@ -60,6 +66,17 @@ CASES = {
 @pytest.mark.parametrize(("log", "reason"), CASES.values(), ids=CASES)
 def test_the_headline_gives_the_reason(log, reason):
     assert reason in report_object(read(log))["headline"]
+
+
+def test_advice_that_refers_back_keeps_the_sentence_before_it():
+    run = read(traceback("KeyError: 3\nIt broke. Please check it in eager. You can do this by removing `compile`."))
+    assert quoted_advice(run.incidents[0]).endswith("says, check it in eager. You can do this by removing `compile`")
+
+
+def test_a_plain_message_goes_on_below_a_blank_line_only_with_prose():
+    advice = "You can update it with the command `pip install -U models`. That may take a while."
+    assert read(traceback(f"ValueError: too old\n\n{advice}")).incidents[0].cause.message == f"too old\n{advice}"
+    assert read(traceback("ValueError: too old\n\nLoading the model.")).incidents[0].cause.message == "too old"
 
 
 @pytest.mark.parametrize(
