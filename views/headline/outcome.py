@@ -1,7 +1,7 @@
 """How a run ended, in words."""
 
 from ...analysis.advice.fit import configs_that_did_not_fit
-from ...analysis.causes import gist, name_of, wrappers
+from ...analysis.causes import gist, name_of, short_gist, wrappers
 from ...analysis.known_causes import next_step
 from ...analysis.launches import launch_after
 from ...analysis.unfinished import why_unproven
@@ -15,8 +15,6 @@ from ..sheet.cells import Span, ViewOptions
 from .tests import failed_tests, test_counts
 from .words import Headline
 
-_LONG_MESSAGE = 160  # beyond this, a known cause is told in our words
-
 
 def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Headline:
     name = name_of(crash)
@@ -26,7 +24,8 @@ def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Hea
     speaker = crash.place.rank if verdict.suspects or verdict.hang else verdict.culprit
     rank = f" on rank {speaker}" if speaker is not None else ""
     advice, frame = next_step(crash, run), crash.user_frame
-    what = advice[0] if advice and len(gist(crash)) > _LONG_MESSAGE else gist(crash)
+    is_vague = any(oom.incident is crash and oom.origin == "warning" for oom in run.ooms)  # it names no OOM itself
+    what = advice[0] if advice and is_vague else short_gist(crash)
     label = Span("✗ FAILED" if crash.kind in ("benchmark", "launcher") else "✗ CRASHED", "bad")
     head = Headline(
         Span("? ERROR", "warn") if unsettled else label,
@@ -38,7 +37,7 @@ def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Hea
         head.text = f"likely at fault: {on_ranks(verdict.suspects)}, with no error printed. Rank {speaker} waited: "
         head.text += f"{name}, {where(run, crash.cause_place)}: {what}"
     if advice:
-        if advice[0] != what:
+        if advice[0] not in (what, gist(crash)):
             head.facts.append(advice[0])
         head.advice = advice[1]
     if frame:
@@ -95,7 +94,8 @@ def _why_incomplete(run: Run, job: Job | None, verdict: Verdict) -> str:
             else f"the {suite.runner} run ends without a summary{during}"
         )
     if incident := next((incident for incident in run.incidents if incident.fate == "unknown"), None):
-        return f"{name_of(incident)}, {where(run, incident.place)}: {gist(incident)}; the log ends before the outcome"
+        error = f"{name_of(incident)}, {where(run, incident.place)}: {short_gist(incident)}"
+        return f"{error}; the log ends before the outcome"
     if job and job.ending and job.ending.code != 0:
         return "interrupted by Ctrl-C"
     if reason := why_unproven(run):
