@@ -105,6 +105,7 @@ def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
     minor = [index for index in everyone if index not in main]
     graphs = [index for index in main if any(need.has_graph for need in bands[index])]
     failing = [index for index in main if any(need.has_failure for need in bands[index])]
+    advice = [index for index in main if any(need.pane.name == "fixes" for need in bands[index])]
     heights = [0] * len(bands)
 
     def grow(indexes: Iterable[int], limit: int) -> None:
@@ -114,6 +115,8 @@ def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
                     heights[index] += 1
 
     grow(everyone, 1)
+    grow(main, _LEAST_HEIGHT)
+    grow(advice, _USEFUL_HEIGHT)  # the first fix, whole
     grow(main, _CRAMPED_HEIGHT)
     grow(failing, _USEFUL_HEIGHT)
     grow(main, _USEFUL_HEIGHT)

@@ -122,8 +122,9 @@ class Window:
         top = self._top if self.position else 0
         self._top = max(min(top, self.cursor), self.cursor - height)
         header = self._measure(width).header()
-        fixed = [header] if header and height > 2 else []
-        spare = max(0, height - len(fixed) - min(len(sheet.rows), max(1, height // 2)))
+        overview = min(sheet.overview_lines, height - 1)
+        fixed = [header] if header and height - overview > 2 else []
+        spare = max(overview, height - len(fixed) - min(len(sheet.rows), max(1, height // 2)))
         above = above[:spare]
         below = below[: spare - len(above)]
         if sheet.chart and (tall := min(_TALLEST_CHART, height * 2 // 3) - len(above)) >= _LOWEST_CHART:

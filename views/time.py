@@ -45,8 +45,9 @@ def time_pane(run: Run, options: ViewOptions) -> Sheet:
     shown = _losing_most(ranks)
     if not kernels.empty:
         above = [*_overview(shown, ranks), [Span("profile: ", "dim"), *kernels.summary], *kernels.above]
-        return replace(kernels, title=TITLE, summary=_summary(shown), above=above)
+        return replace(kernels, title=TITLE, summary=_summary(shown), above=above, overview_lines=2)
     sheet = _rank_sheet(shown, ranks, options)
+    sheet.overview_lines = 2
     if kernels.offers:
         sheet.footer = " ".join(each for each in kernels.above if isinstance(each, str))
         sheet.above = [*sheet.above, *(each for each in kernels.above if not isinstance(each, str))]
