@@ -117,12 +117,12 @@ class Window:
         """Each line, with the index of its row."""
         sheet = self.sheet
         above, below = ([line for cell in cells for line in wrap(cell, width)] for cells in (sheet.above, sheet.below))
-        if not len(sheet.rows):
+        if not len(sheet.rows) or height <= sheet.overview_lines:
             return [(None, line) for line in (above + below)[:height]]
         top = self._top if self.position else 0
         self._top = max(min(top, self.cursor), self.cursor - height)
         header = self._measure(width).header()
-        overview = min(sheet.overview_lines, height - 1)
+        overview = sheet.overview_lines
         fixed = [header] if header and height - overview > 2 else []
         spare = max(overview, height - len(fixed) - min(len(sheet.rows), max(1, height // 2)))
         above = above[:spare]

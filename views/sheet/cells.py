@@ -147,7 +147,7 @@ class Sheet:
     rows: Sequence[Row] | LazyRows | BuiltRows = ()
     above: Sequence[Cell] = ()  # prose and drawings; prose wraps
     chart: Callable[[int, int, int], list[Spans]] | None = None  # above the rows; to a width, a height and the cursor
-    overview_lines: int = 0  # of `above`; in a low pane they matter more than the header and all rows but one
+    overview_lines: int = 0  # of `above`; in a low pane they matter more than the header and the rows
     below: Sequence[Cell] = ()
     footer: str = ""
     noun: str = "rows"  # as in "11 of 35 shapes"; without one, the rows are not counted
