@@ -21,7 +21,16 @@ _COMPARED_CHARACTERS = 100
 
 def disproved_by_success(run: Run, job: Job) -> list[Incident]:
     """The errors that a job which exited with 0 must have got past."""
-    return [i for i in run.incidents if is_open(i) and i.kind != "benchmark" and _is_disproved_by_success(i, run, job)]
+    errors = [incident for incident in run.incidents if is_open(incident) and incident.kind != "benchmark"]
+    if not run.suites and any(_shows_broken_context(incident) for incident in errors):
+        errors = [incident for incident in errors if not incident.is_gpu_fault]
+    return [incident for incident in errors if _is_disproved_by_success(incident, run, job)]
+
+
+def _shows_broken_context(incident: Incident) -> bool:
+    """A harness that catches every error exits with 0, though all its candidates after a GPU fault have failed."""
+    is_caught_fault = incident.fate == "fatal" and incident.caught and incident.is_gpu_fault
+    return is_caught_fault and (incident.after_gpu_fault or incident.event == "broken context")
 
 
 def _is_disproved_by_success(incident: Incident, run: Run, job: Job) -> bool:
@@ -35,7 +44,7 @@ def _is_disproved_by_success(incident: Incident, run: Run, job: Job) -> bool:
     script = PurePath(incident.frames[0].path).name
     own = [process for process in run.requests.processes.values() if process.name == script and not process.forked]
     if len({process.command for process in own}) == 1 and all(process.left and not process.death for process in own):
-        return True  # only for one command: of several, one may have exited with an error that its shell ignored
+        return True  # if the script ran with several commands, one may have failed, and the shell ignored that
     named = [PurePath(word).name for word in job.command if word.endswith(".py")]
     return runs_one_program(job) and (not named or script in named)
 
