@@ -4,7 +4,7 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from ..model.compiles import Compilation, CompileHealth, Note, NoteKind
 from .guards import Cause, explain_break, explain_guard
@@ -25,21 +25,23 @@ TF32_IS_OFF = "TF32 is off for float32 matmuls"
 _FIXES = {TF32_IS_OFF: 'torch.set_float32_matmul_precision("high"), if the precision will do'}
 
 
-@dataclass(slots=True)
+@dataclass
 class Todo:
+    """Its figures are worked out once, so its notes must be complete before any is read."""
+
     kind: NoteKind
     notes: list[Note]
 
-    @property
+    @cached_property
     def cause(self) -> Cause:
         return _cause_of(self.notes[0], repeated=self.count > 1 or self.kind == "recompile limit")
 
-    @property
+    @cached_property
     def count(self) -> int:
         """Ranks compile side by side, so this is of the rank that has most."""
         return max(Counter(note.place.rank for note in self.notes).values())
 
-    @property
+    @cached_property
     def seconds(self) -> float | None:
         return of_slowest_rank((note.place.rank, note.seconds) for note in self.notes)
 

@@ -65,7 +65,7 @@ _GUARDS = (
         "pad it to one size: the graph holds for only some sizes, and mark_dynamic cannot widen that",
     ),
     _Guard(
-        r"^___stack\d+",
+        r"^(?:L\[')?___stack\d+",
         "a value that is carried over a graph break changes",
         "remove the graph break on this line, or move it out of the compiled function",
     ),
@@ -90,7 +90,11 @@ _GUARDS = (
     _Guard(rf"^{_VALUE} == ['\"]", "the string {name} changes", _BRANCH_OUTSIDE),
     _Guard(rf"^{_VALUE} (?:is (?:not )?None|== (?:True|False))", "{name} is sometimes set", _BRANCH_OUTSIDE),
     _Guard(rf"___check_type_id\({_VALUE}", "the type of {name} changes", "pass the same type on every call"),
-    _Guard(rf"___check_obj_id\({_VALUE}", "{name} is another object each time", "create it once, outside the loop"),
+    _Guard(
+        rf"___check_obj_id\({_VALUE}",
+        "{name} is another object each time",
+        f"create it once, outside the loop; if it is a flag, {_BRANCH_OUTSIDE}",
+    ),
 )
 
 _BREAKS = (

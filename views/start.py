@@ -18,9 +18,8 @@ _LEAST_SHOWN_S = 0.05
 def start_row(start: Start) -> Row:
     phases = (f"{each.label} {duration(each.seconds)}" for each in start.phases if each.seconds >= _LEAST_SHOWN_S)
     text = f"{duration(start.seconds)}: {joined(*phases)}"
-    return Row(
-        None, [[*labelled("start", text), Span(f"  {_what_a_cache_saves(start)}", "dim")]], open=start_sheet, copy=text
-    )
+    under = [Span(f"  {_what_a_cache_saves(start)}", "dim")]
+    return Row(None, [labelled("start", text)], under, open=start_sheet, copy=text)
 
 
 def _what_a_cache_saves(start: Start) -> str:

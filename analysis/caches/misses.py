@@ -13,6 +13,7 @@ _MOST_NAMED = 3
 class MissGroup:
     miss: Miss
     why: str
+    is_partial: bool  # only AOTAutograd's part cannot be cached, and Inductor's still is
     compiles: list[tuple[CachedCompile, float | None]]  # each with the seconds that a hit would have saved
 
     @property
@@ -31,9 +32,10 @@ def cache_misses(run: Run) -> list[MissGroup]:
         lookup = _deciding_lookup(compiled)
         if lookup and lookup.miss:
             why, seconds = _why(lookup, lookup.miss), compiled.seconds
-            if seconds and lookup.outcome == "bypass" and lookup.cache != FX_GRAPH:
-                seconds = max(0.0, seconds - compiled.inductor_s)  # Inductor's part is still cached
-            groups.setdefault(why, MissGroup(lookup.miss, why, [])).compiles.append((compiled, seconds))
+            is_partial = lookup.outcome == "bypass" and lookup.cache != FX_GRAPH
+            if seconds and is_partial:
+                seconds = max(0.0, seconds - compiled.inductor_s)
+            groups.setdefault(why, MissGroup(lookup.miss, why, is_partial, [])).compiles.append((compiled, seconds))
     return sorted(groups.values(), key=lambda group: (group.miss.kind == "unknown", -(group.seconds or 0)))
 
 

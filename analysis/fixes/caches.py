@@ -8,6 +8,7 @@ from ..units import duration
 from .fix import Fix
 
 _MOST_FIXES = 3  # one edit can change many graphs, each in its own way
+_SLOW_PART_S = 10.0  # any custom autograd.Function keeps AOTAutograd's part out of the cache, in a healthy job too
 _ADVICE = {
     "setting": "keep it the same from run to run: the cache has an entry for each value, and now has this one",
     "version": "expected once: the next run with the same versions finds the cache warm",
@@ -25,7 +26,8 @@ _FOR_CUSTOM_PASS = "make the pass a torch._inductor.custom_graph_pass.CustomGrap
 def cache_fixes(run: Run) -> Iterator[Fix]:
     if run.suites:  # tests empty the caches and change settings on purpose
         return
-    for group in cache_misses(run)[:_MOST_FIXES]:
+    groups = [group for group in cache_misses(run) if not group.is_partial or (group.seconds or 0) >= _SLOW_PART_S]
+    for group in groups[:_MOST_FIXES]:
         if advice := _ADVICE.get(group.miss.kind):
             if group.miss.kind == "bypass" and "custom pass" in group.why:
                 advice = _FOR_CUSTOM_PASS

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from ...model.compiles import NoteKind
 from ...model.incidents import Frame
 from ...model.run import Run
-from ..compile_todo import Todo, compile_todo, totals_by_kind
+from ..compile_todo import TF32_IS_OFF, Todo, compile_todo, totals_by_kind
 from ..guards import LET_IT_BE_DYNAMIC
 from ..units import counted, duration
 from .fix import Fix
+from .kernels import kernel_fixes
 
 _MOST_ITEMS = 20  # the costliest; a test suite has thousands
 # A healthy job recompiles once or twice, as for a last, smaller batch. That is worth a change only if it is slow.
@@ -34,6 +35,8 @@ def recompile_fixes(run: Run) -> Iterator[Fix]:
             is_notable = by_function[_frame_number(item)] > _HEALTHY_RECOMPILES or (item.seconds or 0) >= _SLOW_S
             if (advice := _advice(item)) and is_notable and _origin(item) not in limits:
                 yield _fix(item, f"{item.cause.what}: {_part_of_all(item, totals)}", advice, item.seconds)
+        elif item.cause.what == TF32_IS_OFF and any(fix.kind == "float32" for fix in kernel_fixes(run)):
+            continue  # that fix says more
         elif item.cause.fix and item.cause.is_known:  # torch's hints also object to breaks that are meant
             what = f"{item.cause.what} breaks the graph" if item.kind == "graph break" else item.cause.what
             yield _fix(item, what, item.cause.fix, None)

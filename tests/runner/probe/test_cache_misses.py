@@ -31,6 +31,11 @@ JOB = """
     def no_backward(x): return x @ x
     torch.compile(no_backward)(ones(3, requires_grad=True))
 
+    @torch.compiler.allow_in_graph
+    def opaque(x): return x @ x
+    def partly(x): return opaque(x)
+    torch.compile(partly)(ones(17))
+
     def setting(x): return x @ x
     torch.compile(setting, options={"coordinate_descent_tuning": CHANGED})(ones(5))
 
@@ -49,7 +54,8 @@ JOB = """
     torch.compile(code)(ones(10))
 
     def custom_pass(x): return x @ x
-    with config.patch(post_grad_custom_post_pass=(lambda graph: None) if CHANGED else None):
+    uncacheable = {"post_grad_custom_post_pass": lambda graph: None} if torch.__version__ >= (2, 6) else {"freezing": True}
+    with config.patch(uncacheable if CHANGED else {}):
         torch.compile(custom_pass)(ones(11))
 
     def off(x): return x @ x
@@ -105,22 +111,34 @@ def runs(tmp_path_factory):
         return runs
 
 
+def whole_misses(run):
+    return [group for group in cache_misses(run) if not group.is_partial]
+
+
+def test_a_part_that_cannot_be_cached_is_shown_with_its_reason(runs):
+    if runs["like"].job.versions["torch"].startswith("2.5"):
+        pytest.skip("it has no AOTAutograd cache")
+    (group,) = cache_misses(runs["like"])
+    assert group.why.startswith("AOTAutograd's part cannot be cached: Unsupported call_function target")
+
+
 def test_with_no_earlier_run_only_that_is_said(runs):
-    assert [group.why for group in cache_misses(runs["first"])] == ["no earlier run to compare with"]
+    assert [group.why for group in whole_misses(runs["first"])] == ["no earlier run to compare with"]
     assert list(cache_fixes(runs["first"])) == []
 
 
 def test_a_second_like_run_says_nothing(runs):
-    assert cache_misses(runs["like"]) == []
+    assert whole_misses(runs["like"]) == []
+    assert list(cache_fixes(runs["like"])) == []
     assert [change for change in diff(runs["first"], runs["like"]).changes if change.name != "compile time"] == []
 
 
 def test_a_bare_run_hits_the_keys_of_a_watched_one(runs):
-    assert runs["bare"] == runs["like printed"] == "14 0\n"
+    assert runs["bare"] == runs["like printed"] == "15 0\n"
 
 
 def test_each_change_is_told_apart(runs):
-    found = {group.first.frames[-1].function: (group.miss.kind, group.why) for group in cache_misses(runs["changed"])}
+    found = {group.first.frames[-1].function: (group.miss.kind, group.why) for group in whole_misses(runs["changed"])}
     folder, is_old = runs["folder"], runs["changed"].job.versions["torch"].startswith("2.5")
     x = "input 1" if is_old else "x"
     assert found.pop("custom_pass")[0] == "bypass"

@@ -150,7 +150,10 @@ CASES = {
         compile(lambda x: x * x.sum().item())(torch.ones(2))"""),
     "break_print": ("reorderable_logging_functions", 0, """
         config.reorderable_logging_functions = {print} if FIXED else set()
-        compile(lambda x: (print(x + 1), x * 2)[1])(torch.ones(2))"""),
+        def f(x):
+            print(x + 1)
+            return x * 2
+        compile(f)(torch.ones(2))"""),
     "break_shape": ("capture_dynamic_output_shape_ops", 0, """
         config.capture_dynamic_output_shape_ops = FIXED
         compile(lambda x: (x + 1).nonzero())(torch.ones(2))"""),
