@@ -53,8 +53,10 @@ def latest_profiles(run: Run) -> list[Profile]:
 
 def lacks_a_whole_step(profile: Profile, run: Run) -> bool:
     """The process had been taking steps, and this profile holds no whole one."""
+    if profile.steps or profile.graph_launches:  # steps that a CUDA graph replays are not counted
+        return False
     counted = run.counted_steps.get(profile.process)
-    return not profile.steps and counted is not None and any(count.time < profile.time for count in counted.counts)
+    return counted is not None and any(count.time < profile.time for count in counted.counts)
 
 
 def is_between_steps(profile: Profile, run: Run) -> bool:
@@ -150,5 +152,5 @@ def findings(profile: Profile, run: Run) -> list[Finding]:
         found.append(Finding(fact, "more autotuning can gain little here"))
     if (communication := share(by_kind.get("communication", 0), total)) >= 0.25:
         fact = f"communication is {communication:.0%} of GPU time, with any wait for a slower rank"
-        found.append(Finding(fact, "if one rank's GPU idles far more than the others', they wait for that rank"))
+        found.append(Finding(fact, "if one rank holds the others up, Fixes names it"))
     return found

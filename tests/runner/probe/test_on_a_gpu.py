@@ -77,6 +77,7 @@ def test_a_real_oom_inside_a_dispatch_mode_is_looked_at_unseen(stage):
     with stage.scene("out_of_memory_in_a_mode"):
         stage.ask("stacks")
     (look,) = [each for each in stage.run.requests.by_id.values() if each.reason == "oom"]
+    assert stage.refusals(look) == []
     assert "kept" in [holder.name for holder in look.answers[0].holders]
     assert stage.result == "['empty.memory_format']"
 

@@ -44,11 +44,16 @@ SCENES = """
             for _ in range(1000):
                 compiled(batch)
 
+    def look_as_at_an_oom():
+        holders = probe_module("watchers.holders")
+        holders._Ooms.next_look = 0
+        holders._look_at_oom(0, 1)
+
     def out_of_memory_in_a_tracer():
         def traced(x):
             kept = (x * 2).sin()
             if looks:
-                probe_module("watchers.holders")._look_at_oom(0, 1)
+                look_as_at_an_oom()
             return kept
         graphs = []
         for looks in (False, True):
@@ -56,6 +61,18 @@ SCENES = """
                 graphs.append(trace(traced, torch.ones(4, requires_grad=True), check_trace=False).code)
         wait()
         return graphs[0] == graphs[1]
+
+    def out_of_memory_in_an_operator():
+        class Listing(torch.utils._python_dispatch.TorchDispatchMode):
+            def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+                seen.append(op.__name__)
+                look_as_at_an_oom()
+                return op(*arguments, **keywords)
+        seen, kept = [], torch.ones(4, requires_grad=True).sin()
+        with Listing():
+            torch.empty(1)
+        wait()
+        return seen == ["empty.memory_format"]
 """
 
 
@@ -104,8 +121,10 @@ def test_a_loop_that_hardly_leaves_a_compiled_model_is_answered(stage):
     assert [stage.refusals(each) for each in requests] == [[], []]
 
 
-def test_a_tracer_does_not_see_the_look_at_an_oom(stage):
-    with stage.scene("out_of_memory_in_a_tracer"):
+@pytest.mark.parametrize("scene", ["out_of_memory_in_a_tracer", "out_of_memory_in_an_operator"])
+def test_tracers_and_modes_do_not_see_the_look_at_an_oom(stage, scene):
+    earlier = set(stage.run.requests.by_id)
+    with stage.scene(scene):
         stage.ask("stacks")
-    assert stage.result == "True"
-    assert stage.refusals(next(each for each in stage.run.requests.by_id.values() if each.reason == "oom")) == []
+    (look,) = [each for each in stage.run.requests.by_id.values() if each.reason == "oom" and each.id not in earlier]
+    assert (stage.result, stage.refusals(look)) == ("True", [])

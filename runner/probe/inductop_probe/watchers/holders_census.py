@@ -143,7 +143,8 @@ def _census(
     walk = Walk(torch, started + _WALK_S, reads_autograd=reads_autograd)
     tracer = torch._C._get_tracing_state()  # an OOM can come inside a tracer or a mode, which must not see the look
     try:
-        torch._C._set_tracing_state(None)
+        if tracer is not None:  # inside an operator there is none, and it may not be set
+            torch._C._set_tracing_state(None)
         Collector.pause()  # a full collection, set off by our own objects, could take longer than the walk
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch._C._DisableFuncTorch():
             script, modules, libraries = module_scopes(stacks)
@@ -161,8 +162,9 @@ def _census(
         try:
             walk.forget()
         finally:  # a signal handler of the job's may raise meanwhile
-            torch._C._set_tracing_state(tracer)
             Collector.resume()
+            if tracer is not None:
+                torch._C._set_tracing_state(tracer)
 
 
 def _follow_graphs(walk: Walk, running_node: Any) -> None:
