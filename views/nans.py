@@ -133,7 +133,7 @@ def _start_words(origin: NanOrigin) -> str:
     start = origin.start
     if origin.phase == "optimizer":
         settings = ", ".join(f"{name}={value}" for name, value in origin.settings)
-        return f"the gradients were finite, but after {start.op}({settings}) a weight held {_value(start)}"
+        return f"after {start.op}({settings}) stepped, a weight held {_value(start)}, though no bad gradient was seen"
     if origin.phase == "batch":
         return f"a tensor that was passed in here already held {_value(start)}"
     if start.op or start.source != "op":

@@ -5,7 +5,7 @@ from ..units import number
 
 _NEED_A_POSITIVE = {"log", "log2", "log10", "sqrt", "rsqrt", "pow"}
 _NEED_A_COSINE = {"acos", "asin", "atanh"}
-_STEEP_AT_ZERO = {"sqrt", "rsqrt", "pow", "log", "log2", "log10", "std"}
+_STEEP_AT_ZERO = {"sqrt", "rsqrt", "pow", "log", "log2", "log10"}
 _DIVISIONS = {"div", "reciprocal"}
 _HUGE = 1e15  # a product of two such can overflow float32, and a sum of those be NaN
 

@@ -28,7 +28,7 @@ def tell_of_nans(head: Headline, run: Run, options: ViewOptions, verdict: Verdic
         ending = run.job.ending if run.job else None
         if "not finite" in head.alarms or verdict.root_cause or not (ending and ending.code == 0):
             head.facts.insert(0, head.text)
-        head.facts[:0] = origin_facts(first.origin)
+        head.facts += origin_facts(first.origin)
         if not verdict.crash:
             head.label = Span("✗ FAILED", "bad")
         how_to_resume = None if verdict.root_cause else head.advice

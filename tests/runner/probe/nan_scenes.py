@@ -396,10 +396,10 @@ def under_modes_of_its_own():
 
 def on_two_ranks(fault, wrap, net=None):
     """The fault is rank 1's."""
-    store = tempfile.mktemp(dir=".")
+    folder = tempfile.TemporaryDirectory()
     child = os.fork()
     rank = 0 if child else 1
-    dist.init_process_group("gloo", store=dist.FileStore(store, 2), rank=rank, world_size=2)
+    dist.init_process_group("gloo", store=dist.FileStore(f"{folder.name}/store", 2), rank=rank, world_size=2)
     net = train(fault if rank else None, net=net, wrap=wrap, parts=2)
     dist.barrier()
     if not child:

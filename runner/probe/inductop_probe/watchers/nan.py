@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..hooks import After
+    from .nan_checks import Instances
     from .nan_tape import Call
 
 _SUBJECT = "finding NaNs"
@@ -53,18 +54,12 @@ class _State:
 
 
 def watch(subject: str, _: Any) -> None:
-    def keep_in(kept: Any) -> Callable[..., None]:
-        def keep(made: Any, *_: Any, **__: Any) -> None:
-            kept[id(made)] = made
-
-        return keep
-
     module, optimizer = torch.nn.Module, torch.optim.Optimizer
     module.__call__ = _recorded(module.__call__, is_module=True)
     for owner, name in ((torch.Tensor, "backward"), (optimizer, "zero_grad"), (module, "zero_grad")):
         setattr(owner, name, _unrecorded(getattr(owner, name)))
-    observe(subject, optimizer, "__init__", keep_in(_checks.optimizers))
-    observe(subject, torch.amp.GradScaler, "__init__", keep_in(_checks.scalers))
+    optimizer.__init__ = _unrecorded(optimizer.__init__, _checks.optimizers)
+    torch.amp.GradScaler.__init__ = _unrecorded(torch.amp.GradScaler.__init__, _checks.scalers)
     observe(subject, torch.autograd, "_engine_run_backward", _before_backward)
     before_optimizer(subject, _before_optimizer)
     at_step_end(subject, _at_step_end)
@@ -127,14 +122,16 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
     return recorded
 
 
-def _unrecorded(original: Any) -> Any:
-    """Wraps a function whose many ops have no place on the tape."""
+def _unrecorded(original: Any, instances: Instances | None = None) -> Any:
+    """Wraps a method whose ops have no place on the tape. Its object is put among the `instances`."""
     is_traced = _is_traced
 
     @wraps(original)
     def unrecorded(*arguments: Any, **keywords: Any) -> Any:
         if is_traced():
             return original(*arguments, **keywords)
+        if instances is not None:
+            instances.add(arguments[0])
         was_recording = _stop_recording_ops()
         try:
             return original(*arguments, **keywords)
@@ -215,7 +212,7 @@ def _note_sharded_part(module: Any, result: Any) -> None:
 
 
 def _end_call(call: Call, result: Any) -> None:
-    may_train = _checks.has_seen_backward or len(_checks.optimizers) > 0
+    may_train = _checks.has_seen_backward or bool(_checks.optimizers.alive())
     _State.tape.add(call, result, may_train=may_train)
     callee = id(call.function)
     if call.leads_to_loss:
@@ -308,7 +305,9 @@ def _changes_state(name: str) -> bool:
 
 
 def _begin_op(function: Any, arguments: Any, keywords: Any) -> Call | None:
-    if not _computes_real_values() or not tensors_in((arguments, keywords)):
+    tensors = tensors_in((arguments, keywords))
+    is_loading_data = _State.tape.is_on_gpu and all(each.is_cpu and not each.requires_grad for each in tensors)
+    if not tensors or is_loading_data or not _computes_real_values():
         return None
     return _State.tape.begin(function, arguments, keywords, is_op=True)
 

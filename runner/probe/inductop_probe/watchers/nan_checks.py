@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from weakref import WeakValueDictionary
+from _weakref import ref
 
 from ..records import ThisProcess, emit, emit_beside_log
 from ..system import monotonic, reraise_if_the_jobs
@@ -27,6 +27,19 @@ _REPLAY_SHARE = 0.05
 _SUSPICIOUS_FALL = 8
 
 
+class Instances:
+    """Those of a class that are still alive. `weakref` has such a set, but Dynamo would look into its Python."""
+
+    def __init__(self) -> None:
+        self._references: list[Any] = []
+
+    def add(self, instance: Any) -> None:
+        self._references = [ref(each) for each in (*self.alive(), instance)]
+
+    def alive(self) -> list[Any]:
+        return [instance for reference in self._references if (instance := reference()) is not None]
+
+
 class _Backward:
     """A backward pass whose result has yet to be read."""
 
@@ -38,8 +51,7 @@ class _Backward:
 
 class Checks:
     def __init__(self) -> None:
-        self.optimizers: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self.scalers: WeakValueDictionary[int, Any] = WeakValueDictionary()
+        self.optimizers, self.scalers = Instances(), Instances()
         self.has_seen_backward = False
         self._unread: _Backward | None = None
         self._step_line: Line | None = None
@@ -66,7 +78,7 @@ class Checks:
         symptom = Symptom(calls, [result for loss in losses if (result := tape.result_for(loss))], is_loss=True)
         symptom.backward_modes, symptom.tape_has_gap = Modes(), tape.has_gap
         backward = _Backward(symptom, losses, self._step())
-        groups = (group for optimizer in self.optimizers.values() for group in optimizer.param_groups)
+        groups = (group for optimizer in self.optimizers.alive() for group in optimizer.param_groups)
         backward.gradients = GradientCheck([weight for group in groups for weight in group["params"]])
         if backward.gradients.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
             modules = {id(call.function): call.function for call in calls if hasattr(call.function, "parameters")}
@@ -97,7 +109,7 @@ class Checks:
     def _look_at_gradients(self, symptom: Symptom, step: int | None) -> None:
         """A loss scaler overflows on purpose. Where a lower scale does not help, a replay without any decides."""
         scales = [
-            scaler.get_scale() for scaler in self.scalers.values() if scaler._enabled and scaler._scale is not None
+            scaler.get_scale() for scaler in self.scalers.alive() if scaler._enabled and scaler._scale is not None
         ]
         if not scales:
             self._report(symptom, step)
@@ -137,12 +149,12 @@ class Checks:
             self._report(symptom, self._step())
         elif self._step_line and not self._is_bad:  # no loss follows the last step
             symptom.calls.clear()
-            if found := Search(symptom, list(self.optimizers.values()), self._step_line).spoilt_weights():
+            if found := Search(symptom, self.optimizers.alive(), self._step_line).spoilt_weights():
                 self._emit(found, None)  # a weight that no loss depends on may be older
 
     def _step(self) -> int | None:
         """The one that is under way."""
-        optimizers = list(self.optimizers.values())
+        optimizers = self.optimizers.alive()
         if not optimizers or (Steps.count == 0 and all(optimizer.state for optimizer in optimizers)):
             return None  # the second has stepped unseen, or was loaded from a checkpoint
         # The count rises with the first of several optimizers. The others are then still in the step before.
@@ -155,10 +167,11 @@ class Checks:
         if self._is_bad:
             return
         began = monotonic()
+        symptom.calls = [call for call in symptom.calls if call.function is not None]
         symptom.calls = [
             call for call in symptom.calls if call.leads_to_loss or not call.results or call.returned_nan()
         ]
-        search = Search(symptom, list(self.optimizers.values()), self._step_line)
+        search = Search(symptom, self.optimizers.alive(), self._step_line)
         found = search.spoilt_weights()
         if found is None:
             found = search.without_replay()

@@ -1,4 +1,4 @@
-"""Names modules, weights and buffers as `named_modules` does on the whole model, without torch's wrappers."""
+"""Names modules and the tensors that they hold as `named_modules` does on the whole model, without torch's wrappers."""
 
 from __future__ import annotations
 
@@ -37,9 +37,9 @@ class Names:
         if id(module) in self.modules:
             return
         self.modules[id(module)] = name
-        for is_weight, tensors in ((True, module._parameters), (False, module._buffers)):
+        for is_weight, tensors in ((True, module._parameters), (False, module._buffers), (False, module.__dict__)):
             for own_name, tensor in tensors.items():
-                if tensor is not None:
+                if torch.is_tensor(tensor):
                     named = NamedTensor(tensor, module, _joined(name, own_name), is_weight=is_weight)
                     self.tensors.setdefault(id(tensor), named)
         is_wrapper = module.__class__.__name__.endswith(_WRAPPERS_OF_MODULE)

@@ -125,6 +125,7 @@ class Replay:
             try:
                 returned = self._call(call)
             except ReachedBackward as reached:
+                reraise_if_the_jobs()
                 if not self._symptom.is_loss:
                     raise Stop("it reached a backward pass") from None
                 return tensors_in(reached.args)

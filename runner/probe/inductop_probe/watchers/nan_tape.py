@@ -13,6 +13,7 @@ from .nan_tensors import is_ordinary, replace, tensors_in, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
@@ -48,7 +49,7 @@ class Input:
 
 class Call:
     def __init__(self, function: Any, arguments: Any, *, is_op: bool) -> None:
-        self.function = function
+        self._function: Callable[[], Any] = lambda: function
         self.arguments = arguments  # positional and keyword, with a Result or an Input for each tensor
         self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
         self.line = calling_line()
@@ -61,6 +62,14 @@ class Call:
         self.results: list[Result] = []
         self.maxima: list[Any] = []  # of its outputs
         self._parts: list[tuple[Any, list[Any]]] = []
+
+    @property
+    def function(self) -> Any:
+        """None if it was held weakly, and the job has let go of it."""
+        return self._function()
+
+    def hold_weakly(self) -> None:
+        self._function = ref(self.function)
 
     def returned_nan(self) -> bool:
         return _any_is_nan(self.maxima)
@@ -149,6 +158,7 @@ class Tape:
     def __init__(self) -> None:
         self.calls: list[Call] = []
         self.is_open = False  # a call has returned something with a gradient, so a loss may follow
+        self.is_on_gpu = False
         self.has_gap = False  # code that is not on the tape computed a tensor with a gradient
         self._results: dict[int, Result] = {}  # by the id of the tensor
         self._bytes = 0
@@ -175,6 +185,7 @@ class Tape:
         call.leads_to_loss = self.is_open or has_gradient
         call.results = [Result(tensor) for tensor in tensors]
         if not call.is_op:
+            self.is_on_gpu = self.is_on_gpu or not tensors[0].is_cpu
             call.maxima = _maxima(tensors)
             _OtherRandom.learn_from(call.random)
         if self.is_open:
@@ -182,6 +193,7 @@ class Tape:
             self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
             return
         if (has_gradient or may_train) and call.bytes <= _MOST_BYTES_BEFORE and _holds_no_object(call.arguments):
+            call.hold_weakly()  # no backward pass may come, and the job may delete the model to make room
             self.calls = [*self.calls, call][-_CALLS_KEPT_BEFORE:]
         self._bytes = sum(each.bytes for each in self.calls)
 
