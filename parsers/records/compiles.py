@@ -29,6 +29,7 @@ class CompilesReader(Reader):
         super().__init__(recording)
         self._forwards: dict[Key, Compilation] = {}
         self._recompiles: dict[Key, Note] = {}
+        self._compiled_lines: set[Frame] = set()  # calls of torch.compile that led to a compile
         self._blocks: dict[Key, RepeatedBlocks] = {}
 
     def handlers(self) -> Mapping[str, Handler]:
@@ -61,6 +62,8 @@ class CompilesReader(Reader):
 
     def _ran_eagerly(self, record: Record, _: str) -> None:
         compiled_at, *called_at = frames_of(filter(None, [record["compiled_at"], record["called_at"]]))
+        if compiled_at in self._compiled_lines:  # another thread or rank wrote that first
+            return
         self.run.health.eager_runs[compiled_at] = EagerRun(
             self.recording.place(record),
             printable(record["name"]),
@@ -74,7 +77,9 @@ class CompilesReader(Reader):
         )
 
     def _compiled_at_last(self, record: Record, _: str) -> None:
-        self.run.health.eager_runs.pop(frames_of([record["compiled_at"]])[0], None)
+        (compiled_at,) = frames_of([record["compiled_at"]])
+        self._compiled_lines.add(compiled_at)
+        self.run.health.eager_runs.pop(compiled_at, None)
 
     def _recompile(self, record: Record, host: str) -> None:
         note = self._recompiles[_key(record, host)] = self._note(record, "recompile")

@@ -61,8 +61,7 @@ def look_out_for(given: Any, compiled_at: tuple[str, int, str]) -> CodeType | No
 def note_compiled(code: CodeType | None) -> None:
     if target := code and _waiting.pop(code, None):
         _compiled.add(target.code)
-        if target.reported_s:
-            emit("compiled at last", compiled_at=target.compiled_at)
+        emit("compiled at last", compiled_at=target.compiled_at)
 
 
 def is_dynamo_wrapper(code: CodeType) -> bool:
@@ -112,6 +111,7 @@ def _look_for(target: _Target, calls: Calls, seconds: float) -> None:
     if target.seen_s > 2 * target.reported_s:
         target.reported_s = target.seen_s
         entry, outside = codes[own[-1]], calls[own[-1] + 1 :]
+        callers = ((code.co_filename, line, code.co_name) for code, line in outside)
         emit_beside_log(
             "ran eagerly",
             name=target.name,
@@ -120,8 +120,6 @@ def _look_for(target: _Target, calls: Calls, seconds: float) -> None:
             calls_forward=codes[own[0]] is target.code,
             wrapped=any(is_dynamo_wrapper(code) for code, _ in outside),
             switch=next((name for name in _SWITCHES if os.environ.get(name) == "1"), None),
-            called_at=next(
-                ((c.co_filename, line, c.co_name) for c, line in outside if is_the_jobs_own(c.co_filename)), None
-            ),
+            called_at=next((caller for caller in callers if is_the_jobs_own(caller[0])), None),
             seconds=round(target.seen_s, 3),
         )
