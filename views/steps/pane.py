@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
+from ...analysis.nans import has_fatal_nan
 from ...analysis.steps.divergence import final_streak
 from ...analysis.steps.pace import counted_speed
 from ...analysis.steps.progress import StepProgress, progress_of
@@ -136,7 +137,7 @@ def _chart_row(run: Run, training: Training, progress: StepProgress) -> Row:
     graph = Graph(partial(_draw_charts, charts), lines, least=_LEAST_CHART_LINES)
     row = Row("chart", [heading], [graph], training.place(training.track.latest), partial(figure_sheet, loss))
     if diverged := progress.divergence:
-        row.place, row.problem = diverged.place, diverged.fatal
+        row.place, row.problem = diverged.place, diverged.fatal and not has_fatal_nan(run)  # its pane says more
     return row
 
 

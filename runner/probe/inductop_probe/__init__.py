@@ -44,7 +44,7 @@ def load(name: str) -> "ModuleType":
         code = _SourceFileLoader(name, f"{FOLDER}/{path}").get_code(name)
         # The hooks' frames lie among the job's own. A warning's stacklevel and logging do not count a frame whose
         # file name holds these words.
-        remark = ", skipped like importlib._bootstrap" if name in ("hooks", "watchers.steps") else ""
+        remark = ", skipped like importlib._bootstrap" if name in ("hooks", "watchers.steps", "watchers.nan") else ""
         _rename_file(code, f"{FILE_PREFIX}{path}{remark}>")
         _code.append(code)
         _hide(code)
