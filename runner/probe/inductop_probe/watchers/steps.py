@@ -80,6 +80,8 @@ def watch(_: str, torch: Any) -> None:
     add_hooks = optimizer.profile_hook_step  # torch passes each optimizer class's `step` through this
 
     def add_hooks_and_count(step: Any) -> Any:
+        if is_traced():  # as in `counted`; a class that is first used in a compiled function goes uncounted
+            return add_hooks(step)
         return _counted(add_hooks(step), 0, is_traced)
 
     _reset()
