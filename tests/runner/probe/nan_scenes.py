@@ -22,7 +22,6 @@ from torch.distributed._composable.fsdp import fully_shard
 from torch.utils.checkpoint import checkpoint
 
 DEVICE = os.environ.get("NAN_DEVICE", "cpu")
-BACKEND = os.environ.get("NAN_BACKEND", "aot_eager")
 BAD_STEP = 4
 DDP = partial(nn.parallel.DistributedDataParallel, broadcast_buffers=False)
 SCENES = {}
@@ -105,7 +104,7 @@ def train(fault=None, *, net=None, wrap=None, loss_of=classify, parts=1, dtype=N
 
 
 def compiled(target):
-    return torch.compile(target, backend=BACKEND)
+    return torch.compile(target, backend="aot_eager")
 
 
 @scene
@@ -457,7 +456,8 @@ def play(name):
 
 
 if __name__ == "__main__":
-    torch.compile(torch.sin, backend="aot_eager")(torch.ones(1))  # so that no child imports the compiler
+    if DEVICE == "cpu":  # so that no child imports the compiler; on a GPU it would start CUDA before the fork
+        torch.compile(torch.sin, backend="aot_eager")(torch.ones(1))
     for name in sys.argv[1:] or SCENES:
         if os.fork() == 0:
             play(name)

@@ -24,8 +24,8 @@ COMPARED_WITH_BARE = (
 
 
 class Played:
-    def __init__(self):
-        self.output = inductop("run", "--find-nan", "--", sys.executable, str(SCENES)).stdout
+    def __init__(self, *scenes):
+        self.output = inductop("run", "--find-nan", "--", sys.executable, str(SCENES), *scenes).stdout
         self.run = reopen()
 
     def alone(self, scene):
@@ -165,3 +165,15 @@ def test_the_rank_that_it_began_on_is_named_though_all_get_it(played, scene):
 def test_a_sharded_model_is_not_replayed_but_its_first_bad_unit_is_named(played):
     origin = played.data("sharded")["nan_origin"]
     assert (origin["step"], origin["rank"], origin["module"], origin["op"]) == (4, 1, "blocks.1", None)
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_the_checks_are_read_late_and_a_replays_oom_is_not_the_jobs(tmp_path, monkeypatch):
+    isolate(monkeypatch, tmp_path)
+    monkeypatch.setenv("NAN_DEVICE", "cuda")
+    played = Played("replay_runs_out_of_memory", "backward_accumulated_with_autocast")
+    origin = played.data("backward_accumulated_with_autocast")["nan_origin"]
+    assert (origin["step"], origin["op"], origin["code_line"]) == (4, "sqrt", line_of("backward"))
+    assert nan_events(played.alone("replay_runs_out_of_memory"))[0].origin.why_stopped == "it ran out of memory"
+    assert [mark for mark in played.run.job.marks if mark.kind == "oom"] == []
+    assert (played.run.requests.by_id, played.run.job.probe_gaps) == ({}, [])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import atexit
 import re
+from _weakref import ref
 from functools import lru_cache, wraps
 
 from ..hooks import drop_our_frame, observe, safely
@@ -50,7 +51,7 @@ class _State:
     ignores_modules = False  # the quick way for those inside an outermost call, if none can be sharded
     call: Call | None = None  # the outermost one, while it runs
     failed_call: Call | None = None  # the latest, if it raised
-    trained: set[int] = set()  # noqa: RUF012 (the ids of the modules and functions that have led to a loss)
+    trained: set[int] = set()  # noqa: RUF012 (the ids of the modules and functions that have had a gradient)
 
 
 def watch(subject: str, _: Any) -> None:
@@ -100,7 +101,7 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
                     return replay.call_module(original, arguments[0], arguments[1:], keywords)
                 return original._torchdynamo_orig_callable(*arguments, **keywords)
             if not _State.is_busy and _is_watched_moment():
-                callee, given = (arguments[0], arguments[1:]) if is_module else (recorded, arguments)
+                callee, given = (arguments[0], arguments[1:]) if is_module else (itself(), arguments)
                 if call := _own_work(_begin_call, callee, given, keywords):
                     _State.is_busy, _State.call = True, call
                     _State.ignores_modules = not _is_distributed()
@@ -119,6 +120,7 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
                 _State.is_busy, _State.ignores_modules, _State.call = False, False, None
                 _own_work(_end_call, call, result)
 
+    itself = ref(recorded)  # a cycle would keep a deleted model's memory until the next collection
     return recorded
 
 
@@ -215,7 +217,7 @@ def _end_call(call: Call, result: Any) -> None:
     may_train = _checks.has_seen_backward or bool(_checks.optimizers.alive())
     _State.tape.add(call, result, may_train=may_train)
     callee = id(call.function)
-    if call.leads_to_loss:
+    if call.modes.grad and any(result.requires_grad for result in call.results):
         _State.trained.add(callee)
     is_evaluation = callee in _State.trained and not (call.modes.grad or getattr(call.function, "training", False))
     if call.maxima and (is_evaluation or not _checks.has_seen_backward):

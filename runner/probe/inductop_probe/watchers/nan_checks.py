@@ -167,10 +167,7 @@ class Checks:
         if self._is_bad:
             return
         began = monotonic()
-        symptom.calls = [call for call in symptom.calls if call.function is not None]
-        symptom.calls = [
-            call for call in symptom.calls if call.leads_to_loss or not call.results or call.returned_nan()
-        ]
+        symptom.calls = list(filter(_may_hold_origin, symptom.calls))
         search = Search(symptom, self.optimizers.alive(), self._step_line)
         found = search.spoilt_weights()
         if found is None:
@@ -202,6 +199,11 @@ class Checks:
         if not self._is_announced:
             self._is_announced = True
             emit("nan search", has_checked=True)
+
+
+def _may_hold_origin(call: Call) -> bool:
+    """A call with no results is still running, or has raised."""
+    return call.function is not None and (call.leads_to_loss or not call.results or call.returned_nan())
 
 
 def _as_one_number(loss: Any) -> Any:
