@@ -15,7 +15,7 @@ from .time_words import describe
 _LEAST_SECONDS = 2.0
 _LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.05, 0.10
 # Every job idles a little between kernels, and after it has read its loss.
-_LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "sync": 0.10}
+_LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "shapes": 0.15, "sync": 0.10}
 _LEAST_SHARE_SEEN_ONCE = 0.10
 _LEAST_SHARE_UNMEASURED = 0.25
 _LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop has this much around it, and a loader's workers would cost as much
@@ -30,7 +30,7 @@ def time_fixes(run: Run) -> Iterator[Fix]:
     by_place: dict[tuple[Kind, Frame | None], dict[RankTime, Cause]] = {}
     for each in ranks:
         for cause in _faults(run, each.breakdown):
-            is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches")
+            is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches", "shapes")
             by_place.setdefault((cause.kind, None if is_anywhere else cause.line), {}).setdefault(each, cause)
     fixes = [fix for causes in by_place.values() if (fix := _fix(run, ranks, causes))]
     yield from fixes
@@ -56,7 +56,7 @@ def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> 
     cause, breakdown, share = causes[worst], worst.breakdown, shares[worst]
     others = median_low([shares[each] for each in ranks if each is not worst] or [share])
     is_straggler = share > 2 * others and _is_sure(share - others, cause, breakdown) and _waits_for_it(run, worst)
-    if cause.kind == "launches":  # a rank that waits for another in its backward pass idles there too
+    if cause.kind in ("launches", "shapes"):  # a rank that waits for another in its backward pass idles there too
         is_straggler, share = False, min(shares.values())
     elif not is_straggler:
         share = fmean(shares.values())

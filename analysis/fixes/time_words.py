@@ -25,6 +25,7 @@ _FIXES: dict[Kind, str] = {
     "wait": "wait less often, or in another thread",
     "python": "do it less often, in a few tensor operations, or in another process",
     "launches": 'use torch.compile(mode="reduce-overhead") or a CUDA graph, or a larger batch',
+    "shapes": "pad every batch to one size, or to a few",
 }
 _TRAINER_FILES: dict[str, Framework] = {
     "/transformers/trainer.py": "Trainer",
@@ -44,6 +45,7 @@ _SETTINGS: dict[tuple[Framework, Kind], str] = {
     ("Lightning", "sync"): "raise the Trainer's log_every_n_steps, and the progress bar's refresh_rate",
     ("Lightning", "copy"): "pass pin_memory=True to the DataLoader",
 }
+_IN_MODEL: tuple[Kind, ...] = ("launches", "shapes")
 _LEAST_WAIT_FOR_IDLE_WORKERS = 0.25
 _MOST_IDLE = 0.6  # of a look at a worker that is busy
 
@@ -82,7 +84,7 @@ def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
     entry = _framework_entry(frames)
     if entry and (setting := _SETTINGS.get((entry.framework, cause.kind))) and not entry.calls_back:
         return Words(what, setting, frames[: entry.depth])
-    return None if entry and not entry.calls_back and cause.kind != "launches" else Words(what, fix, frames)
+    return None if entry and not entry.calls_back and cause.kind not in _IN_MODEL else Words(what, fix, frames)
 
 
 def _framework_entry(frames: Sequence[Frame]) -> _Entry | None:
@@ -101,6 +103,9 @@ def _fact(cause: Cause, rank: RankTime) -> str:
     stops = "stops the GPU for" if breakdown.gpu_idle is not None else "takes"
     if cause.kind == "launches":
         return "the GPU runs the model's kernels faster than Python launches them"
+    if cause.kind == "shapes":
+        operator = "attention" if cause.stack.callee.endswith("attention") else "convolution"
+        return f"{operator} {stops} {_how_long(cause, rank)}, likely as cuDNN plans for each new shape"
     if cause.kind == "sync":
         call = _sync_call(cause)
         if call == ".tolist()":

@@ -63,6 +63,7 @@ SYNC_CALL = re.compile(r"\.(item|cpu|tolist|numpy|nonzero|synchronize)\(|\.to\((
 _SYNC_CALLEE = re.compile(r"\.(?:item|cpu|tolist|numpy|nonzero|unique|masked_select)$|^(?:float|int|bool)$")
 _SYNC_FRAME = re.compile(r"/torch/.*:(?:synchronize|__format__|__array__)$|/torch/_tensor_str\.py:")
 _CONDITION = re.compile(r"(?:if|elif|while|assert|and|or) ")
+_TESTS_TENSOR = re.compile(r"\.(?:is(?:nan|inf|finite)|any|all|equal|allclose)$")
 _TO_GPU = re.compile(r"\.cuda\(|\.to\(.*(?:dev|cuda|rank|gpu|\*\*)|tensor\(.*device=", re.IGNORECASE)
 _WAIT_CALLEE = re.compile(r"(?:^|\.)(?:sleep|fsync|open|read\w*|write|flush|acquire|recv\w*|system)$")
 _WAIT_FRAME = re.compile(
@@ -131,7 +132,7 @@ def waits_for_gpu(stack: SampledStack) -> bool:
         return True
     if stack.callee.endswith(".to"):
         return bool(SYNC_CALL.search(frame.code))
-    return not stack.callee and bool(_CONDITION.match(frame.code))
+    return (not stack.callee or bool(_TESTS_TENSOR.search(stack.callee))) and bool(_CONDITION.match(frame.code))
 
 
 def reads_values(stack: SampledStack) -> bool:

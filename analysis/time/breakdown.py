@@ -16,14 +16,14 @@ from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_te
 
 Key = TypeVar("Key")
 
-SAMPLE_S = 0.05  # the probe's mean interval
+SAMPLE_S = 0.05  # the probe's mean interval while samples are few
 
 _PLAINLY_OUTSIDE: tuple[Activity, ...] = ("loader", "checkpoint", "logging", "gc", "wait", "compiling", "imports")
 _VALIDATION = re.compile(
     r":_?(?:run_|do_)?(?:eval|valid|val_|test|predict|estimate_loss)\w*$|lightning.*/loops/evaluation_loop\.py:"
 )
 _LEAST_QUERIED_S = 1.0
-_LOAD_MARGIN = 0.05  # NVML's load is coarse
+_LOAD_MARGIN = 0.02  # NVML's load is coarse
 _MOST_DISAGREEMENT = 0.25
 
 
@@ -187,11 +187,7 @@ def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
     forward = [sample for sample in samples if sample.activity == "forward"]
     training = functions_in(sample for sample in samples if sample.activity in ("backward", "optimizer"))
     named = {each for each in functions_in(forward) - training if _VALIDATION.search(":".join(each))}
-    by_call = grouped(forward, lambda sample: last_frame_within(sample.stack.frames, training))
-    steps: set[int] = set()
-    for time in map(total_time, by_call.values()):
-        if len(by_call) > 1 and time.seconds > 4 * SAMPLE_S and _is_occasional(time, step_s):
-            steps.update(time.ticks)
+    steps = _steps_with_extra_calls(samples, training, step_s)
 
     def validates(sample: Sample) -> bool:
         if sample.activity in ("checkpoint", "compiling"):
@@ -203,8 +199,24 @@ def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
     return [sample._replace(activity="validation") if validates(sample) else sample for sample in samples]
 
 
-def _is_occasional(time: StackTime, step_s: float) -> bool:
-    return period_of(time) not in (None, 1) or (len(time.ticks) == 1 and time.seconds > 3 * step_s)
+def _steps_with_extra_calls(samples: list[Sample], training: set[tuple[str, str]], step_s: float) -> set[int]:
+    """On a GPU such a call is quick, and seldom sampled. The steps then show in the line that waits for it."""
+
+    def by_line(*activities: Activity) -> list[StackTime]:
+        chosen = (sample for sample in samples if sample.activity in activities)
+        groups = grouped(chosen, lambda sample: last_frame_within(sample.stack.frames, training))
+        return list(map(total_time, groups.values()))
+
+    calls = by_line("forward")
+    steps: set[int] = set()
+    for time in calls if len(calls) > 1 else ():
+        is_occasional = period_of(time) not in (None, 1) or (len(time.ticks) == 1 and time.seconds > 3 * step_s)
+        if is_occasional and time.seconds > 4 * SAMPLE_S:
+            steps.update(time.ticks)
+    for time in by_line("sync") if len(calls) > 1 else ():
+        if period_of(time) not in (None, 1) and any(set(call.ticks[-2:]) <= set(time.ticks) for call in calls):
+            steps.update(time.ticks)
+    return steps
 
 
 def period_of(time: StackTime) -> int | None:

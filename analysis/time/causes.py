@@ -23,6 +23,7 @@ Kind = Literal[
     "wait",
     "python",
     "launches",
+    "shapes",  # cuDNN plans a kernel for each new one
 ]
 
 _BY_ACTIVITY: dict[Activity, Kind] = {
@@ -38,6 +39,8 @@ _MAKES_BATCHES = re.compile(
 )
 _TAKES_A_BATCH = re.compile(r"for .+ in |.*\bnext\(")
 _LOGS = re.compile(r"_?(?:log|report|plot)(?:_\w+)?$")
+# Each with a share of the forward pass's idle time that merely launching it does not take.
+_PLANNED_BY_CUDNN = {re.compile(r"scaled_dot_product_attention$"): 0.45, re.compile(r"conv\w*[123]d$"): 0.7}
 _NEIGHBOURING_LINES = 2
 _SWITCH_INTERVAL_S = 0.005
 
@@ -147,13 +150,18 @@ def _between_steps(samples: list[Sample], loop: set[tuple[str, str]], breakdown:
         kind = "logging"
     elif share_of("wait") > 0.5:
         kind = "wait"
-    return _cause(kind, samples, _unseen_python_s(time, breakdown) if is_python else 0, function)
+    more_s = _unseen_python_s(samples, breakdown) if is_python else 0
+    if kind == "copy" and lost_s > time.seconds / 2:  # then the rest is the copy itself, and no wait for other work
+        more_s = time.seconds - lost_s
+    return _cause(kind, samples, more_s, function)
 
 
-def _unseen_python_s(time: StackTime, breakdown: Breakdown) -> float:
+def _unseen_python_s(samples: list[Sample], breakdown: Breakdown) -> float:
     """A sample waits 5 ms for the GIL, so one that is due in the last 5 ms of Python work lands on the next call."""
-    unseen_s = _SWITCH_INTERVAL_S * breakdown.steps / (period_of(time) or 1) - (time.seconds - time.in_python_s)
-    return 0 if breakdown.on_gpu else min(max(0, unseen_s), time.in_python_s)
+    time = total_time(samples)
+    in_own_calls_s = sum(sample.time.seconds for sample in samples if not sample.time.in_python_s)
+    unseen_s = _SWITCH_INTERVAL_S * breakdown.steps / (period_of(time) or 1) - in_own_calls_s
+    return min(max(0, unseen_s), time.in_python_s) * _lost_s(samples) / time.seconds
 
 
 def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdown) -> list[Cause]:
@@ -162,8 +170,13 @@ def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdow
     They never get ahead if a line waits for the GPU at each step. The time that it waits would cover that idling.
     """
     idle_s, forward = _lost_s(model), [sample for sample in model if sample.activity == "forward"]
-    if not idle_s:
+    idle_s -= sum(cause.lost_s - _lost_s(cause.samples) for cause in causes if cause.kind != "copy")  # unseen Python
+    if idle_s <= 0:
         return causes
+    for callee, least in _PLANNED_BY_CUDNN.items():
+        planning = [sample for sample in forward if callee.search(sample.stack.callee)]
+        if _lost_s(planning) > max(least * _lost_s(forward), idle_s / 4):
+            return [*causes, _cause("shapes", planning, idle_s - _lost_s(planning))]  # the backward pass plans too
     blocking = [cause for cause in causes if cause.kind in ("sync", "copy", "empty_cache") and breakdown.has_queue]
     longest = max(blocking, key=_blocked_s, default=None)
     if longest and _blocked_s(longest) > idle_s / 2:

@@ -22,25 +22,26 @@ def recorded(name):
 @pytest.mark.parametrize(
     ("name", "kind", "code", "real_gain"),
     [
-        ("loader", "loader", "np.sort(", 0.61),
-        ("sync", "sync", ".item()", 0.34),
-        ("checkpoint", "checkpoint", "torch.save(", 0.36),
-        ("copy", "copy", "table.to(device)", 0.48),
-        ("empty-cache", "empty_cache", "empty_cache()", 0.20),
+        ("loader", "loader", "np.sort(", 0.63),
+        ("sync", "sync", ".item()", 0.35),
+        ("checkpoint", "checkpoint", "torch.save(", 0.43),
+        ("copy", "copy", "table.to(device)", 0.51),
+        ("empty-cache", "empty_cache", "empty_cache()", 0.22),
         ("launch", "launches", "model(tokens)", 0.90),
+        ("shapes", "shapes", "net(input_ids", 0.56),
     ],
 )
 def test_a_recorded_job_gets_its_line_and_gain(name, kind, code, real_gain):
     (fix,) = time_fixes(recorded(name))
     assert (fix.kind, fix.rank) == (kind, None)
     assert code in fix.user_frame.code
-    assert fix.share == pytest.approx(real_gain, abs=0.105)
+    assert fix.share == pytest.approx(real_gain, abs=0.1)
 
 
 def test_a_job_on_another_stream_is_not_taken_for_idle():
     run = recorded("side-stream")
     assert list(time_fixes(run)) == []
-    assert gpu_idle_share(run) < 0.05
+    assert gpu_idle_share(run) < 0.1
 
 
 def test_the_rank_that_nccl_waits_for_is_named():

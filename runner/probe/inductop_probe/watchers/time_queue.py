@@ -44,7 +44,7 @@ class GpuQueue:
     """Only one thread may use it, since the capture mode and the current context belong to the thread."""
 
     def __init__(self, torch: Any) -> None:
-        self.refusal: str | None = None  # why it is not queried, for good
+        self.refusal = "that is not supported on ROCm" if torch.version.hip else None  # why it is never queried
         self._torch = torch
         self._ctypes: Any = sys.modules["ctypes"]  # torch has imported it
         self._driver: Any = None
@@ -54,23 +54,16 @@ class GpuQueue:
 
     def is_empty(self) -> bool | None:
         """On every device that the process uses. None if that cannot be known now."""
-        if not self.refusal:
-            self.refusal = self._hazard()
-        if self.refusal or not self._torch.cuda.is_initialized():
-            return None
-        if self._driver is None:
+        if not self.refusal and not sys.modules.keys().isdisjoint(_CAPTURING_LIBRARIES):
+            library = next(name for name in _CAPTURING_LIBRARIES if name in sys.modules)
+            self.refusal = f"that could break a graph capture by {library}"
+        if not self.refusal and not self._contexts and self._torch.cuda.is_initialized():
             self._attach()
+        if self.refusal or not self._contexts:
+            return None
         self._looks += 1
         answers = [self._ask(context) for context in self._contexts]
-        return None if not answers or None in answers else all(answers)
-
-    def _hazard(self) -> str | None:
-        if self._torch.version.hip:
-            return "ROCm's is not supported"
-        for library in _CAPTURING_LIBRARIES:
-            if library in sys.modules:
-                return f"that could break a graph capture by {library}"
-        return None
+        return None if None in answers else all(answers)
 
     def _attach(self) -> None:
         """Shares the contexts that the job has made, and makes none."""
@@ -88,8 +81,6 @@ class GpuQueue:
             if has_state == _SUCCESS and is_active:
                 driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
                 self._contexts.append(context)
-        if not self._contexts:
-            self._driver = None  # the job has yet to make one
 
     def _ask(self, context: Any) -> bool | None:
         driver, capture_status = self._driver, self._ctypes.c_int()

@@ -1,6 +1,6 @@
 """Where the time goes: samples the stack of the thread that steps, and at times whether the GPU's queue is empty.
 
-Samples are added up here, and written as a record for each window of time. A window ends where a step does.
+The job stands still while a sample holds the GIL. So a sample is only noted down, and many are worked on at once.
 """
 
 from __future__ import annotations
@@ -8,14 +8,15 @@ from __future__ import annotations
 import os
 import sys
 
-from ..records import ThisProcess, emit
+from ..records import ThisProcess
 from ..requests import Refused, ask_everyone
-from ..system import gc, getpid, held_lock, is_released, monotonic, time
+from ..system import gc, getpid, held_lock, is_released, monotonic
 from ..threads import current_frames, main_thread_id, pause, start
 from .kernels import Watch as KernelsWatch
 from .steps import Steps, at_step_end, stop_calling
 from .time_queue import GpuQueue, card_idles
-from .time_stacks import COLLECTING, COMPILING, StackTable, stack_at
+from .time_stacks import COLLECTING, COMPILING, IMPORTING, calls_at, stack_of
+from .time_windows import Total, Windows
 from .time_workers import answer as answer_as_worker
 from .time_workers import loader_worker
 
@@ -24,38 +25,32 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ..requests import Request
-    from .time_stacks import Stack
+    from .time_stacks import Calls, Stack
 
 _SUBJECT = "time by line"
-_INTERVAL_S = 0.05
+_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.05, 0.25
 _CLOSE_INTERVAL_S, _CLOSE_LOOK_S = 0.005, 3.0
+_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 1.0, 600.0
+_SAMPLES_AT_ONCE = 20
 _BURST_S = 10.0
 _SUSPENDED_S = 30.0  # a sample that is this late found the process stopped, as by Ctrl-Z
-_SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 1.0, 600.0
-_LEAST_SHARE = 0.004  # a stack with less of a window is counted with its caller
-_TICKS_KEPT = 4
 _LOADER_FILES = ("/utils/data/dataloader.py", "/queue.py")
 _LOADER_SHARE = 0.05
 
 _get_switch_interval = sys.getswitchinterval
 
 
-class _Total:
-    """The samples of one stack."""
+class _Sample:
+    __slots__ = ("calls", "collections", "is_compiling", "is_empty", "late_s", "seconds", "step", "time")
 
-    def __init__(self) -> None:
-        self.seconds = 0.0
-        self.in_python_s = 0.0  # the thread held the GIL, so it was in no torch operator and no wait
-        self.queried_s = 0.0
-        self.empty_s = 0.0  # the GPU had nothing queued
-        self.ticks: list[int] = []  # the latest steps in which it was seen; before steps are steady, seconds
-
-    def add(self, other: _Total) -> None:
-        self.seconds += other.seconds
-        self.in_python_s += other.in_python_s
-        self.queried_s += other.queried_s
-        self.empty_s += other.empty_s
-        self.ticks = sorted({*self.ticks, *other.ticks})[-_TICKS_KEPT:]
+    time: float
+    late_s: float
+    seconds: float  # that it stands for
+    calls: Calls | None  # None during a profile
+    step: int | None  # None until steps are steady
+    is_compiling: bool
+    collections: int  # the garbage collector's full ones so far
+    is_empty: bool | None
 
 
 class _Backoff:
@@ -75,125 +70,106 @@ class _Sampler:
 
     def __init__(self, torch: Any) -> None:
         self.asked: list[tuple[Request, Any]] = []  # each with a lock to release once it is answered
+        self._answering: list[tuple[Request, Any]] = []
         self._torch = torch
         self._queue = GpuQueue(torch)
-        self._table = StackTable()
-        self._random = getpid()
-        self._full_collections = _full_collections()
-        self._is_steady = False
-        self._began = self._window_began = monotonic()
-        self._step = 0  # how many steps have ended
-        self._first_step: int = 0  # and how many had when the window began
-        self._whole_steps: dict[Stack, _Total] = {}
-        self._this_step: dict[Stack, _Total] = {}
-        self._answering: list[tuple[Request, Any]] = []
+        self._windows = Windows()
+        self._pid = self._random = getpid()
+        self._thread = main_thread_id()
+        self._interval_s = _SHORTEST_INTERVAL_S
+        self._collections = _full_collections()
+        self._queries_until = 0.0
         self._empties_cache = False  # NVML counts that as load
-        self._burst_ends = 0.0
         self._bursts = _Backoff(5, 600)
         self._worker_looks = _Backoff(4, 3600)
 
     def run(self) -> None:
-        due = monotonic() + _INTERVAL_S
-        while pause(due - monotonic()) and ThisProcess.test is None and loader_worker() is None:
-            late_s = monotonic() - due
-            stack, is_empty = self._look(late_s)
+        samples: list[_Sample] = []
+        due = monotonic() + self._interval_s
+        while pause(due - monotonic()):
+            samples.append(sample := self._take(due))
             # A call that holds the GIL delays the sample, which then stands for those that were missed too.
-            now, sampled = monotonic(), due
+            now, was_due = monotonic(), due
             while due <= now:
-                due += self._next_interval()
-            if stack and late_s < _SUSPENDED_S:
-                self._add(stack, due - sampled, late_s >= _get_switch_interval(), is_empty)
-            self._tend(now)
-        if self._whole_steps or self._window_began > self._began:
+                due += self._random_interval()
+            sample.seconds = due - was_due
+            if len(samples) >= _SAMPLES_AT_ONCE or (self.asked and not self._answering):
+                if ThisProcess.test is not None or loader_worker() is not None:
+                    return
+                self._add_up(samples)
+                self._tend(now)
+        self._add_up(samples)
+        if self._windows.step is not None or self._windows.window_began > self._windows.began:
             self._end_window(monotonic())
 
-    def _next_interval(self) -> float:
-        """Random, or the samples could keep step with the job. The job's own generator must not be touched."""
+    def _random_interval(self) -> float:
+        """Or the samples could keep step with the job. The job's own generator must not be touched."""
         self._random = (self._random * 48271 + 1) % 2147483647
-        return (_CLOSE_INTERVAL_S if self._answering else _INTERVAL_S) * (0.5 + self._random / 2147483647)
+        return self._interval_s * (0.5 + self._random / 2147483647)
 
-    def _look(self, late_s: float) -> tuple[Stack | None, bool | None]:
-        # A profile slows the job, and must end within a CUDA call of the job's own. Its steps are left out.
-        if KernelsWatch.profiling.get(getpid()):
-            if self._is_steady:
-                self._first_step, self._step = self._first_step + Steps.count - self._step, Steps.count
-            return None, None
-        self._follow_steps()
-        stack = ((), COMPILING) if ThisProcess.under_way else _working_stack()
-        collections, self._full_collections = self._full_collections, _full_collections()
-        if stack and collections != self._full_collections and late_s >= _get_switch_interval():
-            stack = stack[0], COLLECTING
-        may_query = stack and (self._answering or monotonic() < self._burst_ends)
-        return stack, self._queue.is_empty() if may_query else None
+    def _take(self, due: float) -> _Sample:
+        sample = _Sample()
+        sample.time = monotonic()
+        sample.late_s = sample.time - due
+        sample.step = Steps.count if Steps.is_steady else None
+        sample.is_compiling, sample.collections = bool(ThisProcess.under_way), _full_collections()
+        sample.calls = sample.is_empty = None
+        if self._pid not in KernelsWatch.profiling:  # that slows the job, and must end in a CUDA call of the job's
+            frames = current_frames()
+            sample.calls = calls_at(frames[self._thread]) if self._thread in frames else None
+            frames.clear()
+            if sample.time < self._queries_until:
+                sample.is_empty = self._queue.is_empty()
+        return sample
 
-    def _follow_steps(self) -> None:
-        if Steps.is_steady and not self._is_steady:
-            self._is_steady = True
-            self._began = self._window_began = monotonic()
-            self._step = self._first_step = Steps.count
-            self._bursts.due = self._began + 1  # until then the card's load is that of the job's start
-            self._this_step.clear()
-        elif self._is_steady and Steps.count != self._step:
-            self._step = Steps.count
-            for stack, total in self._this_step.items():
-                _add_to(self._whole_steps, stack, total)
-            self._this_step.clear()
-
-    def _add(self, stack: Stack, seconds: float, in_python: bool, is_empty: bool | None) -> None:
-        sample = _Total()
-        sample.seconds = seconds
-        sample.in_python_s = seconds if in_python else 0
-        sample.queried_s = 0 if is_empty is None else seconds
-        sample.empty_s = seconds if is_empty else 0
-        sample.ticks = [self._step if self._is_steady else int(monotonic() - self._began)]
-        _add_to(self._this_step, stack, sample)
+    def _add_up(self, samples: list[_Sample]) -> None:
+        windows, switch_s = self._windows, _get_switch_interval()
+        for sample in samples:
+            if sample.step is not None:
+                windows.reach_step(sample.step, sample.time, is_sampled=sample.calls is not None)
+            stack = sample.calls and (((), COMPILING) if sample.is_compiling else stack_of(sample.calls))
+            has_collected, self._collections = sample.collections != self._collections, sample.collections
+            if stack and sample.late_s < _SUSPENDED_S:
+                if has_collected and sample.late_s > 2 * switch_s and stack[1] not in (COMPILING, IMPORTING):
+                    stack = stack[0], COLLECTING
+                tick = int(sample.time - windows.began) if sample.step is None else sample.step
+                in_python = sample.late_s > 0.8 * switch_s
+                windows.add(stack, Total(sample.seconds, tick, in_python=in_python, is_empty=sample.is_empty))
+        samples.clear()
 
     def _tend(self, now: float) -> None:
         """Ends the window, and begins a close look or a burst of queries, as each falls due."""
-        window_s = min(max(_SHORTEST_WINDOW_S, (now - self._began) / 10), _LONGEST_WINDOW_S)
+        age_s, window_s = now - self._windows.began, now - self._windows.window_began
         if self._answering:
-            if now >= self._window_began + _CLOSE_LOOK_S:
+            if window_s >= _CLOSE_LOOK_S:
                 self._end_window(now)
         elif self.asked:
             self._end_window(now)
             self._answering = [self.asked.pop(0) for _ in range(len(self.asked))]
-        elif now >= self._window_began + window_s:
+            self._queries_until = max(self._queries_until, now + _CLOSE_LOOK_S)
+        elif window_s >= 0.8 * min(max(_SHORTEST_WINDOW_S, age_s / 10), _LONGEST_WINDOW_S):
             self._end_window(now)
-        if self._is_steady and now >= self._bursts.due and not self._queue.refusal:
-            if self._torch.cuda.is_initialized() and (card_idles() or self._empties_cache):
-                self._burst_ends = now + _BURST_S
-                self._bursts.put_off(self._burst_ends)
-            else:
-                self._bursts.due = now + 0.5
+        # A longer run needs fewer samples a second to be as exact.
+        unasked_s = min(max(_SHORTEST_INTERVAL_S, age_s / 600), _LONGEST_INTERVAL_S)
+        self._interval_s = _CLOSE_INTERVAL_S if self._answering else unasked_s
+        self._thread = _working_thread()
+        is_burst_due = self._windows.step is not None and age_s > 0.5 and now >= self._bursts.due
+        if is_burst_due and self._torch.cuda.is_initialized() and (self._empties_cache or card_idles()):
+            self._queries_until = now + _BURST_S
+            self._bursts.put_off(self._queries_until)
 
     def _end_window(self, now: float) -> None:
-        """The step under way is left for the next window, unless it has filled this one."""
-        if self._step != self._first_step:
-            totals, self._whole_steps = self._whole_steps, {}
-        else:
-            totals, self._this_step = self._this_step, {}
-        seconds = sum(total.seconds for total in totals.values())
-        _fold_rare_stacks(totals, seconds * _LEAST_SHARE)
-        rows = [
-            (self._table.number(stack), *map(_milliseconds, _figures(total)), total.ticks)
-            for stack, total in totals.items()
-        ]
-        emit(
-            "time",
-            since=round(time() - (now - self._window_began), 3),
-            steps=self._step - self._first_step if self._is_steady else None,
+        totals = self._windows.end_window(
+            now,
             on_gpu=self._torch.cuda.is_initialized() or self._torch.xpu.is_initialized(),
             not_queried=self._queue.refusal,
             requests=[request.id for request, _ in self._answering],
-            **self._table.take_new(),
-            totals=rows,
         )
-        for _, answered in self._answering:
-            answered.release()
-        self._window_began, self._first_step, self._answering = now, self._step, []
+        while self._answering:
+            self._answering.pop()[1].release()
         self._empties_cache = any(frames[-1][2] == "empty_cache" for frames, _ in totals if frames)
         waited_s = sum(total.seconds for stack, total in totals.items() if _waits_for_batch(stack))
-        if waited_s > seconds * _LOADER_SHARE and now >= self._worker_looks.due:
+        if waited_s > _LOADER_SHARE * sum(total.seconds for total in totals.values()) and now >= self._worker_looks.due:
             self._worker_looks.put_off(now)
             ask_everyone("workers", "loader", once_in_s=4)
 
@@ -227,15 +203,10 @@ def answer(request: Request) -> None:
         answer_as_worker(request)
 
 
-def _working_stack() -> Stack | None:
-    """The main thread's, unless another thread of Python's takes the steps."""
+def _working_thread() -> int:
+    """The main one, unless another thread of Python's takes the steps."""
     python_threads = getattr(sys.modules.get("threading"), "_active", ())
-    thread = Steps.thread if Steps.thread in python_threads else main_thread_id()
-    frames = current_frames()
-    try:
-        return stack_at(frames[thread]) if thread in frames else None
-    finally:
-        frames.clear()
+    return Steps.thread if Steps.thread and Steps.thread in python_threads else main_thread_id()
 
 
 def _waits_for_batch(stack: Stack) -> bool:
@@ -245,23 +216,3 @@ def _waits_for_batch(stack: Stack) -> bool:
 def _full_collections() -> int:
     """A callback of the collector's would run on the job's threads, and swallow a KeyboardInterrupt."""
     return gc.get_stats()[-1]["collections"]
-
-
-def _add_to(totals: dict[Stack, _Total], stack: Stack, total: _Total) -> None:
-    if (known := totals.setdefault(stack, total)) is not total:
-        known.add(total)
-
-
-def _fold_rare_stacks(totals: dict[Stack, _Total], least_s: float) -> None:
-    for depth in range(max((len(frames) for frames, _ in totals), default=0), 1, -1):
-        for stack in [stack for stack, total in totals.items() if len(stack[0]) == depth and total.seconds < least_s]:
-            frames, innermost = stack
-            _add_to(totals, (frames[:-1], COLLECTING if innermost == COLLECTING else ""), totals.pop(stack))
-
-
-def _figures(total: _Total) -> tuple[float, ...]:
-    return total.seconds, total.in_python_s, total.queried_s, total.empty_s
-
-
-def _milliseconds(seconds: float) -> int:
-    return round(seconds * 1000)

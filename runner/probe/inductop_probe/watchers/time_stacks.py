@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from types import CodeType
     from typing import Any
 
+    Calls = tuple[list[tuple[CodeType, int]], int]  # each one's code and line, innermost first; and its offset
     Frame = tuple[str, int, str]  # path, line, function
     Position = tuple[Any, ...]  # first line, last line, first column, last column; the columns may be None
     # Its frames, outermost first. Then the position of the innermost one's expression, or a word such as "<gc>".
@@ -24,32 +25,38 @@ _WRAPPERS = ("observed", "counted", "exec_module")  # the probe's functions that
 _positions: dict[tuple[str, int, int], Position] = {}
 
 
-def stack_at(frame: Any) -> Stack | None:
-    """None while the thread works for the probe. Nothing here releases the GIL, or keeps a frame or its code."""
-    frames: list[Frame] = []
-    innermost: Position | str = _position(frame.f_code, frame.f_lasti, frame.f_lineno or 0)
+def calls_at(frame: Any) -> Calls:
+    """As little as can be done while the job waits for the GIL. It neither releases that, nor keeps a frame."""
+    offset = frame.f_lasti
+    calls: list[tuple[CodeType, int]] = []
     while frame:
-        code = frame.f_code
+        calls.append((frame.f_code, frame.f_lineno or 0))
+        frame = frame.f_back
+    return calls, offset
+
+
+def stack_of(taken: Calls) -> Stack | None:
+    """None if the thread was working for the probe."""
+    calls, offset = taken
+    frames: list[Frame] = []
+    innermost: Position | str = _position(*calls[0], offset)
+    for code, line in calls:
         path = code.co_filename
-        if not path.startswith("<"):
-            frames.append((path, frame.f_lineno or 0, code.co_name))
-            if code.co_name == "_bootstrap" and path.endswith("/multiprocessing/process.py"):
-                break  # in a forked child, what lies beyond is where its parent stood
-        elif path.startswith("<frozen importlib"):
-            frames.clear()
-            innermost = IMPORTING
+        if path.startswith("<frozen importlib"):
+            frames, innermost = [], IMPORTING
         elif not path.startswith(FILE_PREFIX):
-            frames.append((path, frame.f_lineno or 0, code.co_name))
+            frames.append((path, line, code.co_name))
         elif code.co_name not in _WRAPPERS:
             return None
         elif not frames and innermost != IMPORTING:
             innermost = ""
-        frame = frame.f_back
+        if code.co_name == "_bootstrap" and path.endswith("/multiprocessing/process.py"):
+            break  # in a forked child, what lies beyond is where its parent stood
     frames.reverse()
     return (tuple(frames), innermost) if len(frames) <= _MOST_FRAMES else (tuple(frames[:_MOST_FRAMES]), "")
 
 
-def _position(code: CodeType, offset: int, line: int) -> Position:
+def _position(code: CodeType, line: int, offset: int) -> Position:
     """The whole line before Python 3.11, and far into a long function, where the search would take too long."""
     positions: Any = getattr(code, "co_positions", None)
     if not positions or not 0 <= offset <= _FARTHEST_OFFSET:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from ..threads import current_frames, main_thread_id, own_thread_ids, pause
-from .time_stacks import StackTable, stack_at
+from .time_stacks import StackTable, calls_at, stack_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,14 +46,12 @@ def _report(request: Request, workers: int | None) -> None:
 
 
 def _stacks(*, of_main_thread: bool) -> list[Stack]:
-    ours, stacks = own_thread_ids(), list["Stack | None"]()
+    ours = own_thread_ids()
     frames = current_frames()
-    while frames:
-        thread, frame = frames.popitem()
-        if thread not in ours and (thread == main_thread_id()) == of_main_thread:
-            stacks.append(stack_at(frame))
-        del frame
-    return [stack for stack in stacks if stack and (of_main_thread or _has_own_code(stack))]
+    threads = [thread for thread in frames if thread not in ours and (thread == main_thread_id()) == of_main_thread]
+    taken = [calls_at(frames[thread]) for thread in threads]
+    frames.clear()
+    return [stack for stack in map(stack_of, taken) if stack and (of_main_thread or _has_own_code(stack))]
 
 
 def _has_own_code(stack: Stack) -> bool:
