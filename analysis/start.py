@@ -19,6 +19,7 @@ _PHASES = (
     ("cuda_graphs", "CUDA graphs", False),
     ("running", "running the first steps", False),
 )
+_LEAST_TRITON_S = 2.0  # without torch.compile, less than this is only Triton loading its cached kernels
 
 
 class Phase(NamedTuple):
@@ -44,7 +45,7 @@ def start_of(run: Run) -> Start | None:
     steady = counted.steady_from if counted else None
     end = steady.time if steady else _end_of_first_compiles(spans, run.job.started)
     spans = [span for span in spans if span.ended <= end]
-    if not spans:
+    if not spans or (not run.health.compilations and _weight(spans)[1] < _LEAST_TRITON_S):
         return None
     totals: dict[str, float] = {"imports": spans[0].began - run.job.started}
     for span in spans:

@@ -8,14 +8,15 @@ from .place import Place
 @dataclass(slots=True)
 class Benchmark:
     place: Place
+    timer: str  # "do_bench", "do_bench_cudagraph"
     name: str  # of the function that was timed, or of perf_report's plot and line
     shapes: str  # of the tensors that it uses: "512x64 float16, 64x64 float16"
     values: str  # the whole numbers that it uses: "BLOCK=64"
     point: str  # perf_report's x values: "N=4096"
     code: int  # a digest of its bytecode, which tells two lambdas apart
     ms: float
-    low: float  # the lowest and highest quantile that was asked for; without any, `ms`
-    high: float
+    low: float  # the fastest launch
+    high: float  # the 80th percentile, or `ms` if that is more
     path: str | None = None  # the user's call
     line: int | None = None
 

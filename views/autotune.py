@@ -193,7 +193,7 @@ def _timed_row(timed: Timed) -> Row:
     """One of the job's own benchmarks, in the columns of the searches."""
     latest = timed.latest
     cells: list[Cell] = [latest.name, inputs_label(timed), "", Span(times(len(timed.calls)), "dim")]
-    cells += [Span("do_bench", "dim"), "", Span(micros(timed.ms), "strong")]
+    cells += [Span(latest.timer, "dim"), "", Span(micros(timed.ms), "strong")]
     cells += [""] * (len(_COLUMNS) - len(cells) - 1) + [Span(str(latest.place.line), "dim")]
     return replace(benchmark_row(timed, cells), open=partial(benchmarks_sheet, f"{TITLE} › benchmarks"))
 

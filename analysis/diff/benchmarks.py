@@ -15,9 +15,9 @@ _LEAST_MS = 0.002
 
 # Lines move and lambdas are edited, so what one key leaves unmatched is tried with the next.
 _KEYS: tuple[Callable[[Benchmark], Hashable], ...] = (
-    lambda each: (each.name, each.problem, each.values, each.code),
-    lambda each: (each.name, each.problem, each.values),
-    lambda each: (each.name, each.problem),
+    lambda each: (each.timer, each.name, each.problem, each.values, each.code),
+    lambda each: (each.timer, each.name, each.problem, each.values),
+    lambda each: (each.timer, each.name, each.problem),
 )
 
 
@@ -50,16 +50,17 @@ def _grouped(timings: list[Timed], key: Callable[[Benchmark], Hashable]) -> dict
 def _change(old: Timed, new: Timed) -> Change:
     ratio = new.ms / old.ms
     moved = max(ratio, 1 / ratio) - 1
-    spreads_overlap = new.low <= old.high and old.low <= new.high
+    within_spreads = abs(new.ms - old.ms) <= (old.high - old.low) + (new.high - new.low)
     effect: Effect = "inconclusive"
     if moved < _WORTH_LISTING or abs(new.ms - old.ms) < _LEAST_MS:
         effect = "same"
-    elif moved > BENCHMARK_LIMIT and not spreads_overlap:
+    elif moved > BENCHMARK_LIMIT and not within_spreads:
         effect = "worse" if ratio > 1 else "better"
     was, now = old.latest, new.latest
     why = joined(
         f"{was.values} → {now.values}" if was.values != now.values else None,
-        "their spreads overlap" if effect == "inconclusive" and spreads_overlap else None,
+        "its launches vary by as much" if effect == "inconclusive" and within_spreads else None,
+        f"by {now.timer}" if now.timer != "do_bench" else None,
     )
     name = f"{now.name}({now.problem})"
     return Change("kernel", effect, name, f"{micros(old.ms)} µs", f"{micros(new.ms)} µs", why, ratio, now.place)

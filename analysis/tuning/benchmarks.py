@@ -31,6 +31,6 @@ def pooled(benchmarks: Iterable[Benchmark]) -> list[Timed]:
     """In the order of their first calls."""
     groups: dict[object, Timed] = {}
     for each in benchmarks:
-        key = each.path, each.line, each.name, each.problem, each.values, each.code
+        key = each.path, each.line, each.timer, each.name, each.problem, each.values, each.code
         groups.setdefault(key, Timed([])).calls.append(each)
     return list(groups.values())

@@ -17,6 +17,7 @@ class BenchmarksReader(Reader):
         ms = float(record["ms"])
         benchmark = Benchmark(
             self.recording.place(record),
+            printable(record.get("timer", "do_bench")),
             printable(record["name"]),
             printable(record["shapes"]),
             printable(record["values"]),

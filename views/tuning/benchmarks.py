@@ -8,8 +8,9 @@ from ..sheet.bars import bar
 from ..sheet.cells import Cell, Column, LazyRows, Row, Sheet, Span, ViewOptions
 
 _COLUMNS = (
-    Column("timed by do_bench", stretch=True),
+    Column("timed", stretch=True),
     Column("on", stretch=True),
+    Column("by"),
     Column("", right=True, drop=1),
     Column("µs", right=True),
     Column("", stretch=True, drop=4),
@@ -49,6 +50,7 @@ def _row(timed: Timed, slowest: float) -> Row:
     cells: list[Cell] = [
         latest.name,
         inputs_label(timed),
+        Span(latest.timer, "dim"),
         Span(times(len(timed.calls)), "dim"),
         Span(micros(timed.ms), "strong"),
         bar(timed.ms / slowest, "dim"),

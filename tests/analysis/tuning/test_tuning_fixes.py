@@ -45,7 +45,9 @@ def test_keys_that_are_bounded_get_no_advice(run):
 
 def test_a_benchmark_over_many_sizes_gets_no_advice():
     run = retuned(range(100, 120))
-    run.benchmarks = [Benchmark(Place(0, 1), "add", "", "", f"N={size}", 0, 1, 1, 1) for size in range(100, 120)]
+    run.benchmarks = [
+        Benchmark(Place(0, 1), "do_bench", "add", "", "", f"N={size}", 0, 1, 1, 1) for size in range(100, 120)
+    ]
     assert list(tuning_fixes(run)) == []
 
 

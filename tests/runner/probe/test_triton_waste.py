@@ -96,6 +96,10 @@ BENCHMARKS = """
         x = torch.ones(n, 8)
         print(do_bench(lambda: mine(x{slower})))
         do_bench(functools.partial(reference, x), quantiles=[0.2, 0.5, 0.8])
+    import itertools
+    delays = itertools.cycle([1, 1, 1, 1 + 20 * ("{slower}" != "")])
+    calls = types.SimpleNamespace(mine=lambda: mine([0], next(delays)))
+    do_bench(lambda: calls.mine(), rep=400)  # as when a busy host launches late: the mean moves, and the fastest stays
     sys.modules["matplotlib"] = sys.modules["matplotlib.pyplot"] = types.SimpleNamespace(pyplot=None)
     sys.modules["pandas"] = __import__("unittest.mock").mock.MagicMock()
     @triton.testing.perf_report(triton.testing.Benchmark(["N"], [8], "provider", ["a"], ["Mine"], "", dict()))
@@ -139,14 +143,16 @@ def test_the_jobs_own_benchmarks_are_shown_and_compared_though_lines_have_moved(
         ("reference", "2x8 float32", 1.0),
         ("mine", "4x8 float32", 4.0),
         ("reference", "4x8 float32", 2.0),
+        ("mine", "", 1.0),
         ("Mine", "N=8", 8.0),
     ]
     assert ["mine", "4×8", "fp32", "do_bench", "4,000.0"] in [line.split()[:5] for line in shown(autotune_pane, run)]
     run.tunings.clear()
-    assert shown(autotune_pane, run)[1].split()[:4] == ["mine", "2×8", "fp32", "2,000.0"]
+    assert shown(autotune_pane, run)[1].split()[:5] == ["mine", "2×8", "fp32", "do_bench", "2,000.0"]
 
     launch(script(BENCHMARKS.format(edit="\n\n    " + EMPTY_KERNEL, slower=", 1.25 if len(x) > 2 else 1.01")))
     compared = inductop("diff", str(first.folder), "last", "--json")
     diff = json.loads(compared.stdout)
-    assert [(change["name"], change["effect"]) for change in diff["changes"]] == [("mine(4x8 float32)", "worse")]
+    kernels = [(change["name"], change["effect"]) for change in diff["changes"] if change["subject"] == "kernel"]
+    assert kernels == [("mine(4x8 float32)", "worse"), ("mine()", "inconclusive")]
     assert (compared.returncode, diff["speed"], diff["only_before"]) == (1, "slower", 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import sys
 from types import CellType
 
@@ -13,6 +14,7 @@ from .searches import literal
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import CodeType
     from typing import Any
 
     from ..hooks import After
@@ -22,22 +24,33 @@ _TUNERS = ("/triton/runtime/", "/torch/_inductor/", "/helion/")  # their own cal
 _MOST_VALUES = 6
 
 
+class _Latest:
+    times: Any = None  # of each launch, as Triton had them before it summed them up
+
+
 def watch(subject: str, testing: Any) -> None:
+    def summing_up(times: Any, *_: Any, **__: Any) -> None:
+        _Latest.times = times
+
     for name in _TIMERS:
         if hasattr(testing, name):
-            observe(subject, testing, name, _observer(subject, getattr(testing, name).__code__.co_varnames))
+            observe(subject, testing, name, _observer(subject, getattr(testing, name).__code__))
+    if hasattr(testing, "_summarize_statistics"):
+        observe(subject, testing, "_summarize_statistics", summing_up)
 
 
-def _observer(subject: str, parameters: tuple[str, ...]) -> Callable[..., After | None]:
+def _observer(subject: str, timer: CodeType) -> Callable[..., After | None]:
     def timing(*arguments: Any, **keywords: Any) -> After | None:
         if ThisProcess.under_way or any(part in frame.f_code.co_filename for frame in _callers() for part in _TUNERS):
             return None
-        given = {**dict(zip(parameters, arguments)), **keywords}  # noqa: B905 (Python 3.9)
+        given = {**dict(zip(timer.co_varnames, arguments)), **keywords}  # noqa: B905 (Python 3.9)
         timed: dict[str, Any] = {**_describe(given["fn"]), **(safely(subject, _perf_report_point) or {})}
+        _Latest.times = None
 
         def returned(result: Any) -> None:
             if result is not None:
-                emit_beside_log("benchmark", **timed, **_times(result, given.get("quantiles")), stack=own_callers())
+                times = _times(result, given.get("quantiles"))
+                emit_beside_log("benchmark", timer=timer.co_name, **timed, **times, stack=own_callers())
 
         return returned
 
@@ -54,13 +67,15 @@ def _callers() -> list[Any]:
 def _times(result: Any, quantiles: Any) -> dict[str, float | None]:
     """The result is one figure, one for each quantile, or every time."""
     figures: Any = result if type(result) in (list, tuple) else [result]
-    times = [float(ms) for ms in figures]
-    ordered = sorted(times)
+    returned = [float(ms) for ms in figures]
     if quantiles is None:
-        middle, ordered = ordered[len(ordered) // 2], ordered[len(ordered) // 5 : len(ordered) - len(ordered) // 5]
+        middle = sorted(returned)[len(returned) // 2]
     else:
-        middle = min(zip(quantiles, times), key=lambda pair: abs(pair[0] - 0.5))[1]  # noqa: B905
-    return {"ms": finite(middle), "low": finite(ordered[0]), "high": finite(ordered[-1])}
+        middle = min(zip(quantiles, returned), key=lambda pair: abs(pair[0] - 0.5))[1]  # noqa: B905
+    # A busy host makes a short kernel's launches late, and so several times longer. The spread shows that.
+    launches = sorted(returned if _Latest.times is None else map(float, _Latest.times))
+    low, high = launches[0], launches[len(launches) * 4 // 5]
+    return {"ms": finite(middle), "low": finite(min(low, middle)), "high": finite(max(high, middle))}
 
 
 def _describe(function: Any) -> dict[str, Any]:
@@ -90,7 +105,8 @@ def _variables(function: Any) -> dict[str, Any]:
     for name, cell in zip(code.co_freevars, function.__closure__ or ()):  # noqa: B905
         if cell != CellType():  # an empty cell cannot be read
             variables[name] = cell.cell_contents
-    return {**variables, **{name: function.__globals__[name] for name in code.co_names if name in function.__globals__}}
+    names = [each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL"]
+    return {**variables, **{name: function.__globals__[name] for name in names if name in function.__globals__}}
 
 
 def _what_it_calls(code: Any, variables: dict[str, Any]) -> str:
