@@ -38,5 +38,5 @@ pictures: .venv/.monitor
 
 .venv/torch-%/.tests: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[dev,torch]' torch==$*
+	$(@D)/bin/python -m pip install --quiet --editable '.[dev,torch]' torch==$*
 	touch $@
