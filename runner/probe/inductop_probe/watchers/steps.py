@@ -29,7 +29,7 @@ _before_optimizer: dict[Listener, str] = {}  # each with its subject
 _at_step_end: dict[Listener, str] = {}
 
 
-class Steps:
+class _Steps:
     """For other watchers to read."""
 
     count: int
@@ -48,6 +48,10 @@ class _Counter:
     latest: tuple[int, float]  # the count and Unix time, set together because another thread reads them
 
 
+# Instances, since Python drops its caches for a class each time that one of its attributes is set.
+Steps, _counter = _Steps(), _Counter()
+
+
 def before_optimizer(subject: str, listener: Listener) -> None:
     """Have it called with each optimizer that is about to step, also if a GradScaler then skips it."""
     _before_optimizer[listener] = subject
@@ -60,7 +64,7 @@ def at_step_end(subject: str, listener: Listener) -> None:
 
 def is_stepping() -> bool:
     """Whether this thread is inside an optimizer's step, as a closure is."""
-    return get_ident() in _Counter.inside
+    return get_ident() in _counter.inside
 
 
 def stop_calling(listener: Listener) -> None:
@@ -70,7 +74,7 @@ def stop_calling(listener: Listener) -> None:
 
 def typical_step_s() -> float | None:
     """The median of the latest steps."""
-    recent = sorted(_Counter.durations[-_DURATIONS_KEPT:])
+    recent = sorted(_counter.durations[-_DURATIONS_KEPT:])
     return round(recent[len(recent) // 2], 7) if recent else None
 
 
@@ -92,8 +96,8 @@ def watch(_: str, torch: Any) -> None:
 
 def _reset() -> None:
     Steps.count, Steps.is_steady, Steps.ended, Steps.thread = 0, False, 0.0, None
-    _Counter.inside, _Counter.followers, _Counter.durations = set(), set(), []
-    _Counter.leader = None
+    _counter.inside, _counter.followers, _counter.durations = set(), set(), []
+    _counter.leader = None
 
 
 def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) -> Any:
@@ -105,19 +109,20 @@ def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) 
         if is_traced():
             return step(*arguments, **keywords)
         thread = get_ident()
-        is_outermost = thread not in _Counter.inside
+        is_outermost = thread not in _counter.inside
         optimizer = arguments[optimizer_position] if len(arguments) > optimizer_position else keywords.get("optimizer")
         try:
             if is_outermost:
-                _Counter.inside.add(thread)
-                _call(_before_optimizer, optimizer)
+                _counter.inside.add(thread)
+                if _before_optimizer:
+                    _call(_before_optimizer, optimizer)
             result = step(*arguments, **keywords)
         except BaseException as error:
             drop_our_frame(error)
             raise
         finally:
             if is_outermost:
-                _Counter.inside.discard(thread)
+                _counter.inside.discard(thread)
         if is_outermost:
             safely(_SUBJECT, _stepped, optimizer)
         return result
@@ -127,45 +132,44 @@ def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) 
 
 def _stepped(optimizer: Any) -> None:
     """Of several optimizers, the one that steps most often is counted, and of equals the first."""
-    leader = _Counter.leader and _Counter.leader()
+    leader = _counter.leader and _counter.leader()
     if leader is not optimizer:
-        if leader is not None and id(optimizer) not in _Counter.followers:
-            _Counter.followers.add(id(optimizer))
+        if leader is not None and id(optimizer) not in _counter.followers:
+            _counter.followers.add(id(optimizer))
             return
-        _Counter.leader = ref(optimizer)
-    _Counter.followers.clear()
+        _counter.leader = ref(optimizer)
+    _counter.followers.clear()
     _count_step()
-    _call(_at_step_end, optimizer)
+    if _at_step_end:
+        _call(_at_step_end, optimizer)
 
 
 def _count_step() -> None:
     now = monotonic()
     Steps.count += 1
-    _Counter.latest = Steps.count, time()
+    _counter.latest = Steps.count, time()
     if Steps.count == 1:
-        emit("steps", count=1, ended=round(_Counter.latest[1], 4), typical_s=None)
+        emit("steps", count=1, ended=round(_counter.latest[1], 4), typical_s=None)
         start(_SUBJECT, _keep_reporting)
     else:
-        _Counter.durations.append(now - Steps.ended)
-        if len(_Counter.durations) > 2 * _DURATIONS_KEPT:
-            del _Counter.durations[:-_DURATIONS_KEPT]
+        _counter.durations.append(now - Steps.ended)
+        if len(_counter.durations) > 2 * _DURATIONS_KEPT:
+            del _counter.durations[:-_DURATIONS_KEPT]
     Steps.ended, Steps.thread = now, get_ident()
     if not Steps.is_steady:
         _see_if_settled()
 
 
 def _see_if_settled() -> None:
-    if Steps.count == 1 or ThisProcess.activities != _Counter.activities:
-        _Counter.activities, _Counter.settled_at = ThisProcess.activities, _Counter.latest
-        _Counter.durations.clear()
-    elif len(_Counter.durations) >= _STEPS_TO_SETTLE:
+    if Steps.count == 1 or ThisProcess.activities != _counter.activities:
+        _counter.activities, _counter.settled_at = ThisProcess.activities, _counter.latest
+        _counter.durations.clear()
+    elif len(_counter.durations) >= _STEPS_TO_SETTLE:
         Steps.is_steady = True
-        emit("steady", count=_Counter.settled_at[0], ended=round(_Counter.settled_at[1], 4))
+        emit("steady", count=_counter.settled_at[0], ended=round(_counter.settled_at[1], 4))
 
 
 def _call(listeners: dict[Listener, str], optimizer: Any) -> None:
-    if not listeners:
-        return
     # In a compiled function, Dynamo would compile whatever Python of torch's a listener called.
     set_eval_frame = sys.modules["torch"]._C._dynamo.eval_frame.set_eval_frame
     dynamo = set_eval_frame(None)
@@ -185,7 +189,7 @@ def _keep_reporting() -> None:
     started, reported, going_on = monotonic(), 1, True
     while going_on:
         going_on = pause(_report_interval(monotonic() - started))
-        count, ended = _Counter.latest
+        count, ended = _counter.latest
         if count > reported:
             emit("steps", count=count, ended=round(ended, 4), typical_s=typical_step_s())
             reported = count
