@@ -14,7 +14,7 @@ class Summary(NamedTuple):
     best_fix: str | None = None
     cause: str | None = None  # of a failure: "an OOM"
     cause_key: str | None = None  # equal for failures with one cause
-    step: str | None = None  # "step 185 of 10,000"
+    step: str | None = None  # "step 185 of 10,000", or what a job without steps came to
     loss: str | None = None
     seconds_left: float | None = None
     gpu_bytes: int | None = None  # held now by a live job, and at most by one that has ended

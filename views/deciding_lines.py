@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from itertools import islice
 
-from ..analysis.causes import gist
+from ..analysis.causes import gist, signature
 from ..analysis.retries import failing_suites
+from ..analysis.steps.progress import progress_of
 from ..analysis.verdict import Verdict, judge, open_suite
 from ..model.incidents import Incident
 from ..model.place import Place
@@ -17,6 +18,7 @@ LineText = Callable[[Place], str]
 _LONGEST_MESSAGE = 200  # lines that are searched for its gist
 _LONGEST_TRACEBACK = 400
 _LAST_LINES = 3
+_MOST_CAUSES = 3
 
 
 def deciding_lines(run: Run, named: Incident | None, options: ViewOptions, text_at: LineText) -> list[Place]:
@@ -26,9 +28,13 @@ def deciding_lines(run: Run, named: Incident | None, options: ViewOptions, text_
     places += _of_verdict(run, verdict, text_at)
     if verdict.root_cause is None:
         places += [alarm.place for alarm in alarms(run, options)[:1]]
+    if (diverged := options.once(progress_of, run).divergence) and diverged.fatal:
+        last_good = diverged.streak.last_good
+        places += [diverged.place, *([diverged.training.place(last_good)] if last_good else [])]
     suites = options.once(failing_suites, run) or run.suites
     places += [Place(suite.place.source, suite.last_line) for suite in suites[-1:] if suite.last_line]
-    if not places and verdict.status in ("failed", "incomplete"):
+    places += _of_other_causes(run, named or verdict.root_cause)
+    if not places and (options.live or verdict.status in ("failed", "incomplete")):
         places = _last_lines(run, text_at)
     return list(dict.fromkeys(Place(place.source, place.line) for place in places))
 
@@ -60,7 +66,24 @@ def _of_incident(incident: Incident, text_at: LineText) -> list[Place]:
         above = range(cause.line, max(incident.place.line, cause.line - _LONGEST_TRACEBACK) - 1, -1)
         for place in first_with(f'{frame.path}", line {frame.line}', above):
             places += [place, *first_with(frame.code.strip(), range(place.line + 1, place.line + 2))]
-    return places + [cause._replace(line=line) for line, _ in incident.evidence[:2]]
+    places += [cause._replace(line=line) for line, _ in incident.evidence[:2]]
+    if incident.kind == "traceback" and incident.chain and incident.cause not in incident.chain[1:]:
+        places.append(cause._replace(line=incident.chain[-1].line))  # what was raised at last
+    return places
+
+
+def _of_other_causes(run: Run, shown: Incident | None) -> list[Place]:
+    """The OOM behind an error of another name, and one failure of each further cause among the tests."""
+    if shown is None:
+        return []
+    is_shown = any(oom.incident is shown and oom.place.line == shown.cause_place.line for oom in run.ooms)
+    places = [] if is_shown else [oom.place for oom in run.ooms if oom.fatal][:1]
+    failures = (failure.incident for suite in failing_suites(run) for failure in suite.failures)
+    firsts: dict[tuple[str, str], Incident] = {signature(shown): shown}
+    for incident in filter(None, failures):
+        if not (incident.is_consequence or incident.after_gpu_fault):
+            firsts.setdefault(signature(incident), incident)
+    return places + [incident.cause_place for incident in firsts.values()][:_MOST_CAUSES]
 
 
 def _last_lines(run: Run, text_at: LineText) -> list[Place]:

@@ -2,6 +2,7 @@
 
 from ..analysis.causes import name_of, signature
 from ..analysis.steps.progress import progress_of
+from ..analysis.units import joined
 from ..analysis.verdict import Verdict, judge
 from ..model.job import Job
 from ..model.listing import Summary
@@ -9,7 +10,7 @@ from ..model.run import Run
 from .headline import headline
 from .headline.outcome import how_it_ended
 from .sheet.cells import ViewOptions
-from .steps.words import latest_loss, position
+from .steps.words import latest_loss, reached, result_words, work_words
 
 
 def summarise(run: Run, now: float | None) -> Summary:
@@ -28,7 +29,9 @@ def summarise(run: Run, now: float | None) -> Summary:
         best_fix=head.best_fix,
         cause=cause,
         cause_key=cause_key,
-        step=position(training) if training else None,
+        step=reached(progress)
+        or joined(work_words(progress.other_work) if live else None, result_words(progress))
+        or None,
         loss=latest_loss(training) if training else None,
         seconds_left=progress.seconds_left if head.running else None,
         gpu_bytes=_gpu_bytes(run.job, live=live) if run.job else None,

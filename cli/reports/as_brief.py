@@ -1,7 +1,7 @@
 """The report for a chat message, a CI step or a coding agent: the answer, in about 1,200 characters for any log."""
 
 import re
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ...analysis.causes import gist
 from ...analysis.units import joined
@@ -26,7 +26,14 @@ _MOST_FIXES = 3
 _MOST_WARNINGS = 3
 
 
-def write_brief(monitor: Monitor, options: ViewOptions, stream: TextIO, remark: str | None = None) -> None:
+class Remark(NamedTuple):
+    """What `wait` has seen, and the run alone does not show."""
+
+    text: str
+    label: Span | None = None  # in place of the verdict's
+
+
+def write_brief(monitor: Monitor, options: ViewOptions, stream: TextIO, remark: Remark | None = None) -> None:
     """The monitor must still be open, for the raw lines."""
 
     def text_at(place: Place) -> str:
@@ -42,13 +49,13 @@ def write_brief(monitor: Monitor, options: ViewOptions, stream: TextIO, remark: 
 
 
 def _brief_lines(
-    run: Run, options: ViewOptions, text_at: LineText, remark: str | None, whole: str | None
+    run: Run, options: ViewOptions, text_at: LineText, remark: Remark | None, whole: str | None
 ) -> list[Spans]:
     """Lines are taken by their worth until the room is used, and then printed in their order. None is wrapped."""
     head = headline(run, options)
     cause = head.incident or options.once(judge, run).root_cause
-    first = [[head.label, Span(f"  {_cut(head.text, _LONGEST_HEADLINE)}", "strong")]]
-    first += [[Span(f"  ? {remark}", "warn")]] if remark else []
+    first = [[(remark and remark.label) or head.label, Span(f"  {_cut(head.text, _LONGEST_HEADLINE)}", "strong")]]
+    first += [[Span(f"  ? {remark.text}", "warn")]] if remark else []
     places = deciding_lines(run, cause, options, text_at)
     raw = {place: _raw_line(run, place, text_at(place), gist(cause) if cause else "") for place in places}
     advice = [[Span("  next: ", "dim"), Span(_cut(head.advice, _LONGEST_HEADLINE), "accent")]] if head.advice else []

@@ -1,18 +1,21 @@
-"""Whether a job's processes on this machine are doing anything."""
+"""What a job's processes on this machine are doing."""
 
-import os
+import re
 import time
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 import psutil
 
-from ...analysis.attention import ProcessActivity
-from .open_files import own_pids
+from ...analysis.attention import BUSY_CORES, ProcessActivity, program_name
+from ..jobs.forks import process_stat
+from .open_files import STREAMS, link_of, own_pids
 
-_BUSY_CORES = 0.05  # above what watchdogs and idle worker pools use
 _BUSY_BYTES_PER_S = 100_000  # a download, or a checkpoint on a slow disk, takes little CPU
+_READING = re.compile("pipe_read|pipe_wait|n_tty_read|wait_woken")  # where Linux keeps a thread that waits for input
+_LONGEST_SCRIPT = 100_000
 
 
 class _Totals(NamedTuple):
@@ -26,41 +29,113 @@ class ActivityMeter:
         self._looked: float | None = None
         self._last_busy = 0.0
 
-    def look(self, pids: Collection[int], ignored: Collection[int]) -> ProcessActivity:
-        """At these processes, their descendants, and the rest of their pipelines."""
+    def look(self, pids: Collection[int], ignored: Collection[int], *, ends_in_question: bool) -> ProcessActivity:
+        """At these processes and their relatives."""
         now, before, self._totals = time.time(), self._totals, {}
-        is_first, seconds = self._looked is None, now - (self._looked or now)
-        self._looked, newest_start = now, 0.0
-        for process in _with_relatives(pids):
-            with suppress(psutil.Error), process.oneshot():
-                newest_start = max(newest_start, process.create_time())
+        if self._looked is None:  # one look cannot tell
+            self._looked = self._last_busy = now
+        seconds, self._looked = now - self._looked, now
+        programs: dict[str, float] = {}
+        is_reading = False
+        for pid in _with_relatives(pids):
+            with suppress(psutil.Error, OSError), (process := psutil.Process(pid)).oneshot():
+                program = _program(process)
+                programs[program] = min(programs.get(program, now), _started(process))
+                is_reading |= ends_in_question and _waits_for_input(process)
                 moved = process.io_counters()
                 totals = self._totals[process] = _Totals(sum(process.cpu_times()[:4]), sum(moved[-2:]))
                 cpu_seconds, bytes_moved = before.get(process, totals)
                 is_busy = (
-                    totals.cpu_seconds - cpu_seconds > _BUSY_CORES * seconds
+                    totals.cpu_seconds - cpu_seconds > BUSY_CORES * seconds
                     or totals.bytes_moved - bytes_moved > _BUSY_BYTES_PER_S * seconds
                     or process.status() == psutil.STATUS_STOPPED  # by Ctrl-Z or a scheduler, and may be resumed
                 )
                 if is_busy and process.pid not in ignored:
                     self._last_busy = now
-        return ProcessActivity(now if is_first else self._last_busy, newest_start)  # one look cannot tell
+        return ProcessActivity(self._last_busy, programs, is_asking=is_reading and self._last_busy < now)
 
 
-def _with_relatives(pids: Collection[int]) -> list[psutil.Process]:
-    """`python train.py | tee log` has only tee for a writer, so its process group counts too."""
+def _is_python(process: psutil.Process) -> bool:
+    return "python" in PurePath(process.exe()).name
+
+
+def _program(process: psutil.Process) -> str:
+    words = process.cmdline()[1:] if _is_python(process) else []
+    return next((program_name(word) for word in words if word == "-c" or not word.startswith("-")), process.name())
+
+
+def _started(process: psutil.Process) -> float:
+    """psutil's own figure is up to a second early, as it takes the time of booting in whole seconds."""
+    return process.create_time() - psutil.boot_time() + time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _waits_for_input(process: psutil.Process) -> bool:
+    if not (_is_python(process) and link_of(process.pid, 0).startswith(("pipe:", "/dev/pts/", "/dev/tty"))):
+        return False
+    if process.status() == psutil.STATUS_STOPPED:  # as a background job is when it reads its terminal
+        return True
+    return bool(_READING.search(Path(f"/proc/{process.pid}/wchan").read_text()))
+
+
+def parents_by_pid(pids: Collection[int]) -> dict[int, int]:
     parents: dict[int, int] = {}
-    groups: dict[int, int] = {}
-    for pid in own_pids():
-        with suppress(OSError, psutil.Error):
-            parents[pid], groups[pid] = psutil.Process(pid).ppid(), os.getpgid(pid)
-    shared = {groups[pid] for pid in pids if pid in groups}
-    starters = {parents[pid] for pid in pids if pid in parents}
-    members = {*pids, *(pid for pid in groups if groups[pid] in shared and parents[pid] in starters)}
-    while children := {pid for pid, parent in parents.items() if parent in members} - members:
-        members |= children
-    found: list[psutil.Process] = []
-    for pid in members:
-        with suppress(psutil.Error):
-            found.append(psutil.Process(pid))
-    return found
+    for pid in pids:
+        with suppress(OSError, LookupError):
+            parents[pid] = int(process_stat(pid)[1])
+    return parents
+
+
+def _with_relatives(pids: Collection[int]) -> set[int]:
+    """With their descendants, what is piped into them (`python train.py | tee log`), and the tasks of their srun."""
+    parents = parents_by_pid(own_pids())
+    members, found = set[int](), parents.keys() & pids
+    while found:
+        members |= found
+        # A pipe that a process has only inherited comes from whatever started the job.
+        inputs = {link for pid in found if (link := link_of(pid, 0)) != link_of(parents[pid], 0)}
+        pipes = {link for link in inputs if link.startswith("pipe:")}
+        slurm_jobs = {job for pid in found if _name(pid) == "srun" and (job := _slurm_job(pid))}
+        found = {
+            pid
+            for pid in parents.keys() - members
+            if parents[pid] in found
+            or (pipes and any(link_of(pid, stream) in pipes for stream in STREAMS))
+            or (slurm_jobs and _slurm_job(pid) in slurm_jobs)
+        }
+    return members
+
+
+def _name(pid: int) -> str:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def _slurm_job(pid: int) -> str | None:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).environ().get("SLURM_JOB_ID")
+    return None
+
+
+def sleeping_shells(starters: Collection[int], paths: Collection[str]) -> set[int]:
+    """In `until python train.py >>log; do sleep 60; done`, nothing holds the log while the shell sleeps.
+
+    That shell is one of the `starters` of the log's earlier writers, or else its command or script writes to the log.
+    """
+    own = own_pids()
+    shells = set(parents_by_pid([pid for pid in own if _name(pid) == "sleep"]).values()).intersection(own)
+    names = "|".join(re.escape(Path(path).name) for path in paths)
+    redirection = re.compile(rf"(?:>|tee )[^\n;|]*?(?<![\w.-])(?:{names})")
+    return {pid for pid in shells if pid in starters or redirection.search(_script_of(pid))}
+
+
+def _script_of(pid: int) -> str:
+    with suppress(psutil.Error, OSError):
+        shell = psutil.Process(pid)
+        word = next((word for word in shell.cmdline()[1:] if not word.startswith("-")), "")
+        if "-c" in shell.cmdline():
+            return word
+        script = Path(shell.cwd(), word)
+        if script.is_file() and script.stat().st_size < _LONGEST_SCRIPT:
+            return script.read_text(errors="replace")
+    return ""

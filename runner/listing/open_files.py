@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+STREAMS = (1, 2)  # the descriptors of stdout and stderr
+
 
 def own_pids() -> list[int]:
     """All of this user's but our own. The folder's owner is all that is read of another user's process."""
@@ -44,11 +46,21 @@ def descriptors_for_writing(pid: int) -> Iterator[int]:
                     yield int(entry.name)
 
 
-def writers_of(paths: Collection[str]) -> dict[str, list[int]]:
+def pipes_being_read() -> list[str]:
+    """By this process, named as `writers_of` takes them."""
+    ours, written = os.getpid(), set(descriptors_for_writing(os.getpid()))
+    pipes: list[str] = []
+    for link in Path(f"/proc/{ours}/fd").glob("*"):
+        if int(link.name) not in written and link.is_fifo():
+            pipes.append(link_of(ours, int(link.name)))
+    return pipes
+
+
+def writers_of(paths: Collection[str], among: Collection[int] = ()) -> dict[str, list[int]]:
     """This user's processes that hold each path open for writing. A path that has none is left out."""
-    by_real_path = {os.path.realpath(path): path for path in paths}
+    by_real_path = {path if path.startswith("pipe:[") else os.path.realpath(path): path for path in paths}
     writers: dict[str, list[int]] = {}
-    for pid in own_pids() if paths else ():
+    for pid in (among or own_pids()) if paths else ():
         for descriptor in descriptors_for_writing(pid):
             if path := by_real_path.get(link_of(pid, descriptor)):
                 writers.setdefault(path, []).append(pid)

@@ -12,11 +12,10 @@ from ...model.text import printable
 from ..jobs.environment import RUN_VARIABLE
 from ..jobs.gpu import GpuSampler
 from ..store.secrets import masked
-from .open_files import descriptors_for_writing, link_of, own_pids, regular_file
+from .open_files import STREAMS, descriptors_for_writing, link_of, own_pids, regular_file
 
 _TORCH_LIBRARY = b"/libtorch_cpu.so"  # every build has it
 _RANK_COUNTS = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-_STREAMS = (1, 2)
 _LONGEST_PIPELINE = 4
 
 
@@ -109,7 +108,7 @@ def _describe(members: list[_Member], own: list[int], on_gpus: dict[int, int]) -
 
 def output_files(pids: Collection[int], own: list[int]) -> tuple[str, ...]:
     """Where these processes' stdout and stderr end up, also at the end of `| tee log`."""
-    outputs = [(pid, stream) for pid in pids for stream in _STREAMS]
+    outputs = [(pid, stream) for pid in pids for stream in STREAMS]
     files: list[str] = []
     for _ in range(_LONGEST_PIPELINE):
         files += filter(None, (regular_file(*output) for output in outputs))

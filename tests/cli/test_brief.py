@@ -45,3 +45,14 @@ def test_the_cause_is_kept_from_the_middle_of_a_long_line(tmp_path):
     assert "no such split" in next(line for line in text.split("\n") if line.startswith("  4│"))
     assert len(text) <= 1200
     assert "\x1b" not in text
+
+
+def test_each_cause_among_the_tests_has_its_line():
+    text, _, _ = brief(next(path for path in LOGS if path.name == "pytest.log"))
+    assert "│ E       AssertionError: Tensor-likes" in text
+    assert "│ E   torch.OutOfMemoryError" in text
+
+
+def test_a_nan_is_shown_after_the_last_good_step(tmp_path):
+    (tmp_path / "a.log").write_text("".join(f"step {n} loss {'nan' if n > 4 else 2.5}\n" for n in range(1, 20)))
+    assert "  4│ step 4 loss 2.5\n  5│ step 5 loss nan\n" in brief(tmp_path / "a.log")[0]
