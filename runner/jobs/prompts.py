@@ -14,7 +14,7 @@ from .terminal import LOCAL_FLAGS, has_waiting_reader
 _QUIET_S = 0.3
 _IDLE_S = 2.0
 _LONGEST_PROMPT = 160
-_LIKE_A_PROMPT = re.compile(r"(?:[:?>]|\([Pp]db\+*\)|\[[Yy](?:es)?/[Nn]o?\]|\([Yy](?:es)?/[Nn]o?\)) ?$")
+LIKE_A_PROMPT = re.compile(r"(?:[:?>]|\([Pp]db\+*\)|\[[Yy](?:es)?/[Nn]o?\]|\([Yy](?:es)?/[Nn]o?\)) ?$")
 
 
 class Prompts:
@@ -64,7 +64,7 @@ class Prompts:
         # A line editor waits in select, where it cannot be seen, but it turns the terminal's own editing off.
         is_reading = has_waiting_reader(self._jobs) or not reads_lines
         is_idle = idle_s >= _IDLE_S
-        looks_like_prompt = bool(_LIKE_A_PROMPT.search(lines[-1]))
+        looks_like_prompt = bool(LIKE_A_PROMPT.search(lines[-1]))
         # One sign is not enough: a thread may read the keyboard while the job works on, and srun always reads it.
         if [is_reading, is_idle, looks_like_prompt].count(True) < 2:
             return None
