@@ -7,7 +7,7 @@ from statistics import fmean, median_low
 from ...model.incidents import Frame
 from ...model.run import Run
 from ..time.breakdown import SAMPLE_S, Breakdown, seconds_each, total_time
-from ..time.causes import Cause, Kind, causes_of, model_call
+from ..time.causes import Kind, TimeCause, causes_of, model_call
 from ..time.processes import RankTime, logs_a_loss, rank_times
 from .fix import Fix
 from .time_words import describe
@@ -27,7 +27,7 @@ def time_fixes(run: Run) -> Iterator[Fix]:
     if run.suites:
         return
     ranks = [each for each in rank_times(run) if each.breakdown.seconds >= _LEAST_SECONDS]
-    by_place: dict[tuple[Kind, Frame | None], dict[RankTime, Cause]] = {}
+    by_place: dict[tuple[Kind, Frame | None], dict[RankTime, TimeCause]] = {}
     for each in ranks:
         for cause in _faults(run, each.breakdown):
             is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches", "shapes")
@@ -38,7 +38,7 @@ def time_fixes(run: Run) -> Iterator[Fix]:
         yield from _slower_forward(ranks)
 
 
-def _faults(run: Run, breakdown: Breakdown) -> list[Cause]:
+def _faults(run: Run, breakdown: Breakdown) -> list[TimeCause]:
     """With no counted steps, less is plainly a fault: waiting may be all that a server or a launcher has to do."""
     causes = causes_of(breakdown)
     if breakdown.steps or not causes:
@@ -50,7 +50,7 @@ def _faults(run: Run, breakdown: Breakdown) -> list[Cause]:
     return [cause for cause in causes if cause.kind == "loader" or (has_model and cause.kind != "wait")]
 
 
-def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> Fix | None:
+def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, TimeCause]) -> Fix | None:
     shares = {each: causes[each].lost_s / each.breakdown.seconds if each in causes else 0 for each in ranks}
     worst = max(causes, key=shares.__getitem__)
     cause, breakdown, share = causes[worst], worst.breakdown, shares[worst]
@@ -76,7 +76,7 @@ def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, Cause]) -> 
     return Fix(cause.kind, what, words.fix, words.frames, worst.rank if is_straggler else None, *gain)
 
 
-def _is_sure(share: float, cause: Cause, breakdown: Breakdown) -> bool:
+def _is_sure(share: float, cause: TimeCause, breakdown: Breakdown) -> bool:
     """Large enough to be worth a change, and more than the samples' noise."""
     least = _LEAST_SHARES.get(cause.kind, _LEAST_SHARE_ON_GPU) if breakdown.on_gpu else _LEAST_SHARE_ON_CPU
     if breakdown.steps and len(cause.time.ticks) == 1:
@@ -95,7 +95,7 @@ def _waits_for_it(run: Run, straggler: RankTime) -> bool:
     return run.requests.processes[straggler.process].joined
 
 
-def _outlasts_queue(cause: Cause, of: RankTime) -> bool:
+def _outlasts_queue(cause: TimeCause, of: RankTime) -> bool:
     """With no load to go by, the GPU may have had work queued, but not for a stall of several steps."""
     step_s, period = of.breakdown.step_s, cause.period
     return bool(step_s and period and period > 1 and cause.lost_s / of.breakdown.steps * period > 3 * step_s)

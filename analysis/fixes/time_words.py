@@ -8,7 +8,7 @@ from ...model.run import Run
 from ...model.time_samples import SampledStack, WorkersLook
 from ..time.activities import SYNC_CALL, is_waiting, receives_batch
 from ..time.breakdown import seconds_each
-from ..time.causes import Cause, Kind
+from ..time.causes import Kind, TimeCause
 from ..time.processes import RankTime, rank_times
 from ..units import counted, short_duration
 
@@ -64,7 +64,7 @@ class _Entry(NamedTuple):
     calls_back: bool  # it goes on into the user's own code
 
 
-def describe(run: Run, rank: RankTime, cause: Cause) -> Words | None:
+def describe(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
     """None where the user could do nothing, as at a framework's line that no argument governs."""
     frames = cause.stack.frames
     if cause.kind == "loader":
@@ -98,7 +98,7 @@ def _framework_entry(frames: Sequence[Frame]) -> _Entry | None:
     return None
 
 
-def _fact(cause: Cause, rank: RankTime) -> str:
+def _fact(cause: TimeCause, rank: RankTime) -> str:
     breakdown, own = rank.breakdown, cause.function and f"{cause.function}()"
     stops = "stops the GPU for" if breakdown.gpu_idle is not None else "takes"
     if cause.kind == "launches":
@@ -131,7 +131,7 @@ def _waiter(rank: RankTime) -> str:
     return "the GPU" if rank.breakdown.gpu_idle is not None else "the loop"
 
 
-def _how_long(cause: Cause, rank: RankTime) -> str:
+def _how_long(cause: TimeCause, rank: RankTime) -> str:
     breakdown, period = rank.breakdown, cause.period
     if not breakdown.steps:
         return f"{min(0.99, cause.lost_s / breakdown.seconds):.0%} of the time"
@@ -143,14 +143,14 @@ def _how_long(cause: Cause, rank: RankTime) -> str:
     return f"{short_duration(cause.lost_s / breakdown.steps)} a step"
 
 
-def _sync_call(cause: Cause) -> str:
+def _sync_call(cause: TimeCause) -> str:
     by_time = sorted(cause.samples, key=lambda sample: -sample.time.seconds)
     lines = (stack.frames[-1].code for stack in (cause.stack, *(sample.stack for sample in by_time)) if stack.frames)
     call = next(filter(None, map(SYNC_CALL.search, lines)), None)
     return f".{call[1] or 'cpu'}()" if call else "reading a tensor"
 
 
-def _loader(run: Run, rank: RankTime, cause: Cause) -> Words | None:
+def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
     frames = cause.stack.frames
     entry = _framework_entry(frames)
     prefix = "dataloader_" if entry and entry.framework == "Trainer" else ""

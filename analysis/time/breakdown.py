@@ -27,7 +27,7 @@ _LOAD_MARGIN = 0.02  # NVML's load is coarse
 _MOST_DISAGREEMENT = 0.25
 
 
-class Sample(NamedTuple):
+class StackSamples(NamedTuple):
     """All the samples of one stack."""
 
     stack: SampledStack
@@ -39,7 +39,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Breakdown:
-    samples: list[Sample]
+    samples: list[StackSamples]
     seconds: float
     steps: int  # 0 without steady steps
     on_gpu: bool
@@ -64,14 +64,14 @@ def _by_activity(amounts: Iterable[tuple[Activity, float]]) -> dict[Activity, fl
     return {activity: seconds for activity, seconds in sorted(totals.items(), key=lambda item: -item[1]) if seconds}
 
 
-def grouped(samples: Iterable[Sample], key: Callable[[Sample], Key]) -> dict[Key, list[Sample]]:
-    groups: defaultdict[Key, list[Sample]] = defaultdict(list)
+def grouped(samples: Iterable[StackSamples], key: Callable[[StackSamples], Key]) -> dict[Key, list[StackSamples]]:
+    groups: defaultdict[Key, list[StackSamples]] = defaultdict(list)
     for sample in samples:
         groups[key(sample)].append(sample)
     return groups
 
 
-def total_time(samples: Iterable[Sample]) -> StackTime:
+def total_time(samples: Iterable[StackSamples]) -> StackTime:
     return reduce(StackTime.plus, (sample.time for sample in samples), StackTime())
 
 
@@ -94,7 +94,7 @@ def working_part(span: SampledSpan) -> SampledSpan | None:
 
 @lru_cache(maxsize=512)
 def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
-    samples = [Sample(stack, time, activity_of(stack, on_gpu=span.on_gpu)) for stack, time in span.stacks.items()]
+    samples = [StackSamples(stack, time, activity_of(stack, on_gpu=span.on_gpu)) for stack, time in span.stacks.items()]
     samples, seconds, steps = _with_python(samples), span.seconds, span.steps or 0
     if not span.on_gpu:
         samples = _with_loops_over_values(samples)
@@ -111,7 +111,7 @@ def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
     return Breakdown(_with_lost(samples, lost), seconds, steps, True, card_idle, has_queue=False)
 
 
-def _as_far_as_load_agrees(samples: list[Sample], idle: list[float], card_idle_s: float) -> list[float] | None:
+def _as_far_as_load_agrees(samples: list[StackSamples], idle: list[float], card_idle_s: float) -> list[float] | None:
     """A job that works on another stream leaves the default one empty, so the card's load has the last word."""
     total, model = total_time(samples), total_time(each for each in samples if each.activity in MODEL_WORK)
     # NVML counts it as load when memory is freed and allocated again.
@@ -123,13 +123,13 @@ def _as_far_as_load_agrees(samples: list[Sample], idle: list[float], card_idle_s
     return _scaled_down(idle, most_s + _LOAD_MARGIN * total.seconds)
 
 
-def _with_more_in_model(samples: list[Sample], lost: list[float], more_s: float) -> list[float]:
+def _with_more_in_model(samples: list[StackSamples], lost: list[float], more_s: float) -> list[float]:
     weights = [sample.time.seconds if sample.activity in MODEL_WORK else 0 for sample in samples]
     each = max(0, more_s) / (sum(weights) or 1)
     return [seconds + each * weight for seconds, weight in zip(lost, weights, strict=True)]
 
 
-def _with_lost(samples: list[Sample], lost: list[float]) -> list[Sample]:
+def _with_lost(samples: list[StackSamples], lost: list[float]) -> list[StackSamples]:
     return [sample._replace(lost_s=seconds) for sample, seconds in zip(samples, lost, strict=True)]
 
 
@@ -138,7 +138,7 @@ def _scaled_down(amounts: list[float], most: float) -> list[float]:
     return [amount * most / total for amount in amounts] if total > most else amounts
 
 
-def _with_python(samples: list[Sample]) -> list[Sample]:
+def _with_python(samples: list[StackSamples]) -> list[StackSamples]:
     """A line runs Python if most of its samples waited for the GIL.
 
     A busy machine also delays samples. Those taken inside torch's own work show how often.
@@ -146,7 +146,7 @@ def _with_python(samples: list[Sample]) -> list[Sample]:
     in_torch = total_time(each for each in samples if each.activity in MODEL_WORK and _ends_in_library(each))
     by_chance = in_torch.in_python_s / (in_torch.seconds + SAMPLE_S)
     by_line = grouped(samples, line_and_activity)
-    found: list[Sample] = []
+    found: list[StackSamples] = []
     for (_, activity), group in by_line.items():
         time = total_time(group)
         runs_python = by_chance < 0.5 and time.in_python_s >= time.seconds * (1 + by_chance) / 2
@@ -158,15 +158,15 @@ def _with_python(samples: list[Sample]) -> list[Sample]:
     return found
 
 
-def line_and_activity(sample: Sample) -> tuple[Frame | None, Activity]:
+def line_and_activity(sample: StackSamples) -> tuple[Frame | None, Activity]:
     """The collector runs at any line, so its time has none."""
     return None if sample.activity == "gc" else last_user_frame(sample.stack.frames), sample.activity
 
 
-def _with_loops_over_values(samples: list[Sample]) -> list[Sample]:
+def _with_loops_over_values(samples: list[StackSamples]) -> list[StackSamples]:
     """Such a loop lets go of the GIL at each element. But on a CPU one read is too quick to be sampled often."""
     loop = functions_in(sample for sample in samples if sample.activity in MODEL_WORK)
-    by_place: defaultdict[object, list[Sample]] = defaultdict(list)
+    by_place: defaultdict[object, list[StackSamples]] = defaultdict(list)
     for sample in samples:
         if sample.activity == "code" and (line := last_user_frame(sample.stack.frames)):
             by_place[line if function_of(line) in loop else function_of(line)].append(sample)
@@ -178,18 +178,18 @@ def _with_loops_over_values(samples: list[Sample]) -> list[Sample]:
     return [sample._replace(python_s=sample.time.seconds) if sample.stack in looping else sample for sample in samples]
 
 
-def _ends_in_library(sample: Sample) -> bool:
+def _ends_in_library(sample: StackSamples) -> bool:
     return sample.stack.frames[-1].in_library
 
 
-def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
+def _with_validation(samples: list[StackSamples], step_s: float) -> list[StackSamples]:
     """Known by a function's name, or as a call of the model that only some steps make."""
     forward = [sample for sample in samples if sample.activity == "forward"]
     training = functions_in(sample for sample in samples if sample.activity in ("backward", "optimizer"))
     named = {each for each in functions_in(forward) - training if _VALIDATION.search(":".join(each))}
     steps = _steps_with_extra_calls(samples, training, step_s)
 
-    def validates(sample: Sample) -> bool:
+    def validates(sample: StackSamples) -> bool:
         if sample.activity in ("checkpoint", "compiling"):
             return False
         if steps and sample.activity not in ("backward", "optimizer") and steps.issuperset(sample.time.ticks[-3:]):
@@ -199,7 +199,7 @@ def _with_validation(samples: list[Sample], step_s: float) -> list[Sample]:
     return [sample._replace(activity="validation") if validates(sample) else sample for sample in samples]
 
 
-def _steps_with_extra_calls(samples: list[Sample], training: set[tuple[str, str]], step_s: float) -> set[int]:
+def _steps_with_extra_calls(samples: list[StackSamples], training: set[tuple[str, str]], step_s: float) -> set[int]:
     """On a GPU such a call is quick, and seldom sampled. The steps then show in the line that waits for it."""
 
     def by_line(*activities: Activity) -> list[StackTime]:
@@ -237,7 +237,7 @@ def seconds_each(time: StackTime, period: int) -> float:
     return time.seconds / (round((time.ticks[-1] - time.ticks[0]) / period) + 1)
 
 
-def functions_in(samples: Iterable[Sample]) -> set[tuple[str, str]]:
+def functions_in(samples: Iterable[StackSamples]) -> set[tuple[str, str]]:
     return {function_of(frame) for sample in samples for frame in sample.stack.frames}
 
 
@@ -251,14 +251,14 @@ def last_frame_within(frames: Sequence[Frame], functions: set[tuple[str, str]]) 
     return last
 
 
-def _plainly_lost_s(sample: Sample, on_gpu: bool) -> float:
+def _plainly_lost_s(sample: StackSamples, on_gpu: bool) -> float:
     """Without the queue, a call of torch's may be the model's work, or a wait for the GPU."""
     if sample.activity in _PLAINLY_OUTSIDE and not (on_gpu and waits_for_gpu(sample.stack)):
         return sample.time.seconds
     return sample.python_s if sample.activity == "code" else 0
 
 
-def _idle_by_queue(samples: list[Sample], plainly_lost: list[float]) -> list[float] | None:
+def _idle_by_queue(samples: list[StackSamples], plainly_lost: list[float]) -> list[float] | None:
     """The queue is queried in bursts, and the samples taken between them are taken to be alike."""
     queried: Counter[Activity] = Counter()
     empty: Counter[Activity] = Counter()

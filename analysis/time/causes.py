@@ -9,7 +9,7 @@ from typing import Literal
 from ...model.incidents import Frame, last_user_frame
 from ...model.time_samples import SampledStack, StackTime
 from .activities import MODEL_WORK, SYNC_CALL, Activity, function_of
-from .breakdown import Breakdown, Sample, functions_in, grouped, last_frame_within, period_of, total_time
+from .breakdown import Breakdown, StackSamples, functions_in, grouped, last_frame_within, period_of, total_time
 
 Kind = Literal[
     "loader",
@@ -46,11 +46,11 @@ _SWITCH_INTERVAL_S = 0.005
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Cause:
+class TimeCause:
     kind: Kind
     lost_s: float
     stack: SampledStack  # the heaviest of its heaviest line
-    samples: list[Sample]
+    samples: list[StackSamples]
     time: StackTime
     function: str | None = None  # the user's own, which the training loop calls and which holds all of it
 
@@ -64,7 +64,7 @@ class Cause:
 
 
 @lru_cache(maxsize=512)
-def causes_of(breakdown: Breakdown) -> list[Cause]:
+def causes_of(breakdown: Breakdown) -> list[TimeCause]:
     """The largest first. What happened only once is no cause, since it would not be saved again."""
     samples = breakdown.samples
     causes = [
@@ -80,21 +80,21 @@ def causes_of(breakdown: Breakdown) -> list[Cause]:
     return sorted((cause for cause in causes if _recurs(cause, breakdown)), key=lambda cause: -cause.lost_s)
 
 
-def _cause(kind: Kind, samples: list[Sample], more_lost_s: float = 0, function: str | None = None) -> Cause:
-    def weight(sample: Sample) -> float:
+def _cause(kind: Kind, samples: list[StackSamples], more_lost_s: float = 0, function: str | None = None) -> TimeCause:
+    def weight(sample: StackSamples) -> float:
         return sample.lost_s + sample.time.seconds / 1000
 
     by_line = grouped(samples, lambda sample: last_user_frame(sample.stack.frames))
     heaviest_line = max(by_line.values(), key=lambda group: sum(map(weight, group)))
     stack = max(heaviest_line, key=weight).stack
-    return Cause(kind, _lost_s(samples) + more_lost_s, stack, samples, total_time(samples), function)
+    return TimeCause(kind, _lost_s(samples) + more_lost_s, stack, samples, total_time(samples), function)
 
 
-def _lost_s(samples: Iterable[Sample]) -> float:
+def _lost_s(samples: Iterable[StackSamples]) -> float:
     return sum(sample.lost_s for sample in samples)
 
 
-def _shared_functions(samples: list[Sample]) -> set[tuple[str, str]]:
+def _shared_functions(samples: list[StackSamples]) -> set[tuple[str, str]]:
     """The callers that every stack begins with. They hold the loop even if the model is too quick to be sampled."""
     shared: set[tuple[str, str]] = set()
     callers = (frames[:-1] or frames for sample in samples if (frames := sample.stack.frames))
@@ -105,10 +105,10 @@ def _shared_functions(samples: list[Sample]) -> set[tuple[str, str]]:
     return shared
 
 
-def _by_call_from(loop: set[tuple[str, str]], samples: list[Sample]) -> Iterator[list[Sample]]:
+def _by_call_from(loop: set[tuple[str, str]], samples: list[StackSamples]) -> Iterator[list[StackSamples]]:
     """A group for each line of the loop. Neighbouring lines of plain code that call nothing of the user's are one."""
     groups = grouped(samples, lambda sample: last_frame_within(sample.stack.frames, loop))
-    block: list[Sample] = []
+    block: list[StackSamples] = []
     previous: Frame | None = None
     for line in sorted(filter(None, groups)):
         group = groups[line]
@@ -123,7 +123,7 @@ def _by_call_from(loop: set[tuple[str, str]], samples: list[Sample]) -> Iterator
         yield block
 
 
-def _between_steps(samples: list[Sample], loop: set[tuple[str, str]], breakdown: Breakdown) -> Cause:
+def _between_steps(samples: list[StackSamples], loop: set[tuple[str, str]], breakdown: Breakdown) -> TimeCause:
     stack = _cause("python", samples).stack
     call = last_frame_within(stack.frames, loop)
     inside = stack.frames[stack.frames.index(call) + 1 :] if call else stack.frames
@@ -156,7 +156,7 @@ def _between_steps(samples: list[Sample], loop: set[tuple[str, str]], breakdown:
     return _cause(kind, samples, more_s, function)
 
 
-def _unseen_python_s(samples: list[Sample], breakdown: Breakdown) -> float:
+def _unseen_python_s(samples: list[StackSamples], breakdown: Breakdown) -> float:
     """A sample waits 5 ms for the GIL, so one that is due in the last 5 ms of Python work lands on the next call."""
     time = total_time(samples)
     in_own_calls_s = sum(sample.time.seconds for sample in samples if not sample.time.in_python_s)
@@ -164,7 +164,7 @@ def _unseen_python_s(samples: list[Sample], breakdown: Breakdown) -> float:
     return min(max(0, unseen_s), time.in_python_s) * _lost_s(samples) / time.seconds
 
 
-def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdown) -> list[Cause]:
+def _with_launches(causes: list[TimeCause], model: list[StackSamples], breakdown: Breakdown) -> list[TimeCause]:
     """The GPU idles in the model's own lines when they cannot launch fast enough, or never get ahead.
 
     They never get ahead if a line waits for the GPU at each step. The time that it waits would cover that idling.
@@ -194,21 +194,21 @@ def _with_launches(causes: list[Cause], model: list[Sample], breakdown: Breakdow
     loop = functions_in(sample for sample in model if sample.activity != "forward")
     by_call = grouped(forward, lambda sample: last_frame_within(sample.stack.frames, loop))
     stack = model_call(max(by_call.values(), key=_lost_s))
-    return [*causes, Cause("launches", idle_s, stack, model, total_time(model))]
+    return [*causes, TimeCause("launches", idle_s, stack, model, total_time(model))]
 
 
-def _blocked_s(cause: Cause) -> float:
+def _blocked_s(cause: TimeCause) -> float:
     return cause.time.seconds - cause.lost_s
 
 
-def model_call(forward: list[Sample]) -> SampledStack:
+def model_call(forward: list[StackSamples]) -> SampledStack:
     """The stack down to where it enters the model."""
     frames = max(forward, key=lambda sample: sample.time.seconds).stack.frames
     is_module_call = [frame.path.endswith("/torch/nn/modules/module.py") for frame in frames]
     return SampledStack(frames[: is_module_call.index(True)] if any(is_module_call) else frames, "")
 
 
-def _recurs(cause: Cause, breakdown: Breakdown) -> bool:
+def _recurs(cause: TimeCause, breakdown: Breakdown) -> bool:
     ticks = cause.time.ticks
     if breakdown.steps:
         last_step = max(sample.time.ticks[-1] for sample in breakdown.samples)

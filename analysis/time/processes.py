@@ -101,7 +101,7 @@ def _load(run: Run, gpu: Gpu, span: SampledSpan) -> float | None:
     last = bisect_left(gpu.samples, span.until, key=attrgetter("time"))
     percents = [
         sample.busy_percent
-        for sample in gpu.samples[first : last : 1 + (last - first) // _MOST_LOADS]
+        for sample in gpu.samples[first : last : max(1, (last - first) // _MOST_LOADS)]
         if sample.busy_percent is not None
         and not any(start < sample.time < end + _NVML_LAG_S for start, end in pauses[-_MOST_PAUSES:])
     ]
