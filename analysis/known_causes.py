@@ -51,6 +51,11 @@ _SILENT_RANKS = "look at the ranks that did not report it"
 
 # The first that matches is taken.
 KNOWN_CAUSES = (
+    KnownCause(
+        ("nan",),
+        "the job stopped itself, since its loss was no longer a number",
+        "to find where it began, rerun it under inductop run --find-nan",
+    ),
     # The machine's tools.
     KnownCause(
         r"Python\.h'?(?:: No such file| (?:file )?not found|': No such file)",

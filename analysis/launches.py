@@ -68,9 +68,15 @@ def _last_crashed_launches(launches: dict[int, list[int]], fatal: list[Incident]
     for error in fatal:
         lines = launches.get(error.place.source, [])
         index = bisect_right(lines, error.place.line)
-        if index and error.ended_process and error.role != "ctrl-c" and not error.is_consequence:
+        if index and error.ended_process and _is_its_own_failure(error):
             first_lines[error.place.source] = lines[index - 1]
     return first_lines
+
+
+def _is_its_own_failure(error: Incident) -> bool:
+    """A signal below an error is taken for part of that shutdown, but a new launch has come between them."""
+    is_signal = error.cause is not None and error.cause.name in ("SIGKILL", "SIGSEGV", "SIGBUS")
+    return is_signal or not (error.is_consequence or error.role == "ctrl-c")
 
 
 def _last_line(error: Incident) -> int:

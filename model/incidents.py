@@ -47,6 +47,7 @@ Event = Literal[
     "lost node",
     "lost peer",
     "lost ray worker",
+    "nan",
     "oom kill",
     "requeue",
     "server watchdog",
@@ -74,7 +75,7 @@ MESSAGE_START = 400  # characters: further into a message, an error is only quot
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages/|/lib/python\d|/Lib/|^<(?:frozen|string|template|eval_with_key)|torchinductor_(?!\w*\.py$)"
     r"|(?:^|/)(?:torch|triton|_pytest|pluggy)/(?!test/|benchmarks/)|/c[a-z0-9]{51}\.py$|/bin/(?:torchrun|pytest)$"
-    r"|/inductop_probe\.py$|^<inductop_probe/"
+    r"|/inductop_probe\.py$|^<inductop_probe/|\.pyx$"
 )
 
 

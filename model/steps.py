@@ -19,9 +19,12 @@ FigureKind = Literal[
     "elapsed",  # since the training began
     "time",  # of what, its name does not say
     "memory",  # on the GPU
+    "total steps",  # a setting, such as `max_iters`
+    "total epochs",
     "other",
 ]
 LOSSES: tuple[FigureKind, ...] = ("loss", "loss term")
+TOTALS: tuple[FigureKind, ...] = ("total steps", "total epochs")
 PACE_KINDS: tuple[FigureKind, ...] = ("step rate", "step time", "time")  # those that can say how fast a step is
 ResultKind = Literal["score", "speed", "memory", "other", "duration"]  # the most telling first
 Phase = Literal["training", "validation", "other"]
@@ -85,6 +88,7 @@ class Closing(NamedTuple):
     words: str
     line: int
     ends_training: bool  # False if it speaks only of other work, which a training may do between its steps
+    could_recur: bool = False  # some jobs print such words after each epoch
 
 
 @dataclass

@@ -12,12 +12,15 @@ CLOCK = re.compile(
     r")[ T_,-]{1,3}(\d\d):(\d\d):(\d\d)(?: (?P<half>[AP]M))?(?: [A-Z]{3,5}(?= \d{4}))?"
 )
 _REACH = 120  # a date further on in a line is data
-_LEAP_YEAR = 2000
-_YEAR_S = 366 * 86_400
+_DAY_S = 86_400
+_YEAR_S = 365 * _DAY_S
 
 
 def clock_in(text: str) -> float | None:
-    """Seconds since the start of the year, which half of the formats leave out."""
+    """Seconds since the start of the year, which half of the formats leave out.
+
+    29 February reads as 1 March, so that no year has a day-long gap there.
+    """
     found = CLOCK.search(text, 0, _REACH) if ":" in text else None
     if not found:
         return None
@@ -25,10 +28,10 @@ def clock_in(text: str) -> float | None:
     month_number = _MONTHS.index(month) + 1 if month in _MONTHS else int(month)
     hours = int(hour) % 12 + (12 if found["half"] == "PM" else 0) if found["half"] else int(hour)
     try:
-        moment = datetime(_LEAP_YEAR, month_number, int(day), hours, int(minute), int(second))
+        in_first_day = datetime(2001, month_number, 1, hours, int(minute), int(second))
     except ValueError:
         return None
-    return (moment - datetime(_LEAP_YEAR, 1, 1)).total_seconds()
+    return (in_first_day - datetime(2001, 1, 1)).total_seconds() + (int(day) - 1) * _DAY_S if int(day) <= 31 else None
 
 
 def seconds_between(earlier: float, later: float) -> float:

@@ -37,6 +37,7 @@ HOST_ADVICE = "cut DataLoader workers or prefetch, or raise the memory limit of 
 _LEAST_WORTH_FREEING = 0.01
 _PLENTY = 0.2
 _FULL = 0.95
+_LARGEST_CONTEXT = 2 * 1024**3  # the CUDA context and libraries of one process
 _EXPANDABLE = "expandable_segments:True"
 
 
@@ -65,8 +66,11 @@ def held_by_others(oom: Oom) -> int | None:
         return None
     if oom.process is not None:
         return max(0, oom.total - oom.free - oom.process)
-    # Without its own clause the job may be among those listed: it is the smallest that can hold PyTorch's share.
     reserved = (oom.allocated or 0) + (oom.cached or 0)
+    if not oom.others and oom.allocated is not None and oom.cached is not None:  # torch before 2.1 names no process
+        rest = oom.total - oom.free - reserved - _LARGEST_CONTEXT
+        return rest if rest >= oom.total * _PLENTY else None
+    # Without its own clause the job may be among those listed: it is the smallest that can hold PyTorch's share.
     own = min((held for _, held in oom.others if held >= reserved * 0.99), default=None)
     return None if own is None or oom.allocated is None else sum(held for _, held in oom.others) - own
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 
+from .totals import complete_epochs
 from .tracks import UNCOUNTED, Group, Track, Tracks
 from .training import Training
 
@@ -30,6 +31,7 @@ def choose_trainings(source: int, tracks: Tracks) -> list[Training]:
     while later:
         best = max(later, key=lambda track: (not track.counts_epochs, len(track.points)))
         later = [track for track in later if track is not best and _follows(track, best)]
+    complete_epochs(tracks, best)
     alike = [track for track in candidates if track.key[:3] == best.key[:3] and track.key.process]
     if best.key.process and len(alike) > 1:
         going_on = [track for track in alike if track.latest.offset >= best.points[0].sample.offset]

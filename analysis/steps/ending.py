@@ -12,6 +12,7 @@ from .trainings import sorted_steps, training_of
 _WELL_SHORT = 0.9  # of the total
 _LINES_AFTER = 3  # with more than these after a count, the job has gone on to something else
 _RECENT_LINES = 200
+_LONG_EPOCH_LINES = 100
 
 
 class OtherWork(NamedTuple):
@@ -65,11 +66,26 @@ def closing_of(run: Run) -> tuple[Place, Closing] | None:
     for source, log in run.steps.items():
         if (closing := log.closing) is None or (training and not closing.ends_training):
             continue
+        if training and closing.could_recur and _may_end_each_epoch(training, source, closing):
+            continue
+        # A bar may be drawn for the last time just below the summary.
         last_step = training.place(training.points[-1].sample) if training else None
+        if training and last_step and training.is_at_last_step and last_step.line <= closing.line + 1:
+            last_step = None
         went_on = [last_step, work.place if work and work.is_well_short else None]
         if not any(place and place.source == source and place.line > closing.line for place in went_on):
             return Place(source, closing.line, run.sources[source].rank), closing
     return None
+
+
+def _may_end_each_epoch(training: Training, source: int, closing: Closing) -> bool:
+    """The parser sees too few lines to know that of long epochs. It may, if the last epoch left room for that line."""
+    points = training.points
+    if training.source != source or not training.epochs_left or points[-1].epoch == points[0].epoch:
+        return False
+    first = next(index for index in reversed(range(1, len(points))) if points[index - 1].epoch != points[-1].epoch)
+    end_before, start, end = (points[index].sample.line for index in (first - 1, first, -1))
+    return end - start > _LONG_EPOCH_LINES and 0 < closing.line - end < start - end_before
 
 
 def stops_short(run: Run) -> bool:

@@ -1,6 +1,7 @@
 """What a run came to: the figures that it printed last, such as an evaluation's scores or a benchmark's time."""
 
 import math
+import re
 from typing import NamedTuple, get_args
 
 from ...model.place import Place
@@ -12,6 +13,7 @@ from .training import Training
 from .trainings import training_of
 
 _KINDS: tuple[ResultKind, ...] = get_args(ResultKind)
+_IN_USE = re.compile(r"peak|max|us(?:ed|age)|alloc|reserved", re.IGNORECASE)
 _LINES_AFTER = 60  # figures that lie further above the end of a log are not what it came to
 
 
@@ -51,6 +53,8 @@ def _of_log(run: Run, source: int, training: Training | None) -> list[PlacedResu
         places = (training.place(training.points[-1].sample), *own)
         last_step = max((place.line for place in places if place.source == source), default=0)
         results = [result for result in results if result.line > last_step and not _is_training_loss(result, training)]
+    if all(result.kind == "memory" and not _IN_USE.search(result.name) for result in results):
+        return []  # the size of a card or of a model
     if all(result.kind == "other" for result in results) and not _ends_log(results, log.lines):
         return []
     return [PlacedResult(Place(source, result.line, log.rank), result) for result in results]

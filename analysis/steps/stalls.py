@@ -11,6 +11,7 @@ _NEIGHBOURS = 5  # on each side of an interval, to judge it against
 _STALLED = 1.5  # times as long as its neighbours would have taken
 _SIMILAR_STALLS = 3.0  # the factor within which two stalls may have one cause
 _SAME_SPEED = 1.4
+_LEAST_TICKS = 20
 _OVERDUE = 2.0  # after this many periods without it, a stall no longer recurs
 _REGULAR = 0.25  # how far the gaps between stalls may be from their period
 _WORTH_NAMING = 0.05  # of the time
@@ -50,14 +51,14 @@ def true_rate(intervals: Sequence[Interval], resolution: float) -> TrueRate | No
     recurring = [stalls for stalls in _by_size(judged) if _still_recurs(stalls, judged[-1].interval.end)]
     counted = {stall for stalls in recurring for stall in stalls}
     judged = [each for each in judged if not each.lost or each in counted]
-    recent = _at_latest_speed(judged)
+    recent = _at_latest_speed(judged, resolution)
     ordinary = [each.interval for each in recent if not each.lost]
     if len(ordinary) < 2:
         return None
     lost_a_step = sum(each.lost for each in counted) / sum(each.interval.steps for each in judged)
     seconds = _mean([each.interval for each in recent])
     if len(recent) < len(judged):  # no stall may have come since the change, so the earlier ones stand in for them
-        seconds = max(seconds, recent[-1].usual + lost_a_step)
+        seconds = max(seconds, _mean(ordinary) + lost_a_step)
     low, typical, high = quantiles([each.seconds / each.steps for each in ordinary], method="inclusive")
     costliest = max(recurring, key=lambda stalls: sum(stall.lost for stall in stalls), default=None)
     stall = _named(costliest, seconds, typical) if costliest else None
@@ -91,10 +92,15 @@ def _still_recurs(stalls: list[_Judged], now: float) -> bool:
     return bool(gaps) and now - stalls[-1].interval.end <= _OVERDUE * max(gaps)
 
 
-def _at_latest_speed(judged: list[_Judged]) -> list[_Judged]:
-    latest, start = judged[-1].usual, len(judged)
-    while start and latest / _SAME_SPEED <= judged[start - 1].usual <= latest * _SAME_SPEED:
+def _at_latest_speed(judged: list[_Judged], resolution: float) -> list[_Judged]:
+    """Over a few ticks of a coarse clock, rounding alone looks like a change of speed."""
+    latest, start, seconds = judged[-1].usual, len(judged), 0.0
+    while start:
+        is_alike = latest / _SAME_SPEED <= judged[start - 1].usual <= latest * _SAME_SPEED
+        if not is_alike and seconds >= _LEAST_TICKS * resolution:
+            break
         start -= 1
+        seconds += judged[start].interval.seconds
     return judged[start:]
 
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.series import Series
-from ...model.steps import LOSSES, Figure, Form, Sample
+from ...model.steps import LOSSES, TOTALS, Figure, Form, Sample
 
 UNCOUNTED = "reading"  # the counter of losses that are printed with none, which are then numbered
 _DAY_S = 86_400
@@ -211,7 +211,7 @@ class Tracks:
     groups: dict[GroupKey, Group] = field(default_factory=dict[GroupKey, Group])
     not_finite: list[Sample] = field(default_factory=list[Sample])
     notices: list[Sample] = field(default_factory=list[Sample])  # of an overflow, or of waiting
-    _heading: Sample | None = None  # the last line that gave an epoch and nothing else
+    heading: Sample | None = None  # the last line that gave an epoch and nothing else
     _own_headings: dict[str, Sample] = field(default_factory=dict[str, Sample])  # the same, by process
     # By process: the last line that spoke of validation, until the training's counter is seen again.
     _validating: dict[str, int] = field(default_factory=dict[str, int])
@@ -238,9 +238,11 @@ class Tracks:
             for track in self.tracks.values():
                 track.overflowed |= form.overflow and track.latest.offset == sample.offset
             return
-        if form.phase == "training" and not form.figures and not form.counter and sample.epoch is None:
+        only_totals = all(figure.kind in TOTALS for figure in form.figures)
+        if form.phase == "training" and only_totals and not form.counter and sample.epoch is None:
             self._announced_until = sample.line + _LINES_AFTER_HEADING
-            return
+            if not form.figures:
+                return
         is_under_heading = self._is_under_heading(sample)
         sample = self._with_phase(sample, is_under_heading)
         form = sample.form
@@ -300,12 +302,12 @@ class Tracks:
             if len(self.tracks) >= _MOST_TRACKS:
                 del self.tracks[min(self.tracks, key=lambda each: len(self.tracks[each].points))]
             self.tracks[key] = Track(key, sample)
-        heading = self._own_headings.get(sample.process, self._heading)
+        heading = self._own_headings.get(sample.process, self.heading)
         if key.counter == UNCOUNTED:
             self.tracks[key].add(sample, sample.nth or self.tracks[key].latest.nth + 1, None, None)
         elif sample.step is None:
             if not sample.values:
-                self._heading = self._own_headings[sample.process] = sample
+                self.heading = self._own_headings[sample.process] = sample
             self.tracks[key].add(sample, sample.epoch or 0, None, sample.epochs or (heading and heading.epochs))
         elif sample.epoch is None and heading and key.counter != "epoch bar":
             self.tracks[key].add(sample, sample.step, heading.epoch, heading.epochs)

@@ -12,7 +12,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ...model.place import Place
-from ...model.steps import Figure, Sample
+from ...model.steps import TOTALS, Figure, Sample
+from .totals import total_from_other_lines
 from .tracks import UNCOUNTED, Group, Point, Track, Tracks, is_training_loss
 
 CHART_POINTS = 1024
@@ -20,7 +21,6 @@ CHART_POINTS = 1024
 _AVERAGE = re.compile(r"avg|average|mean|running|smooth|ema|epoch", re.IGNORECASE)
 _MOST_FIGURES = 200
 _LEAST_BURST = 3
-_LEAST_TWINS = 3
 _STEPS_OF_LAG = 2048
 _BY_OFFSET = attrgetter("offset")
 
@@ -53,7 +53,7 @@ class Training:
         self.points = track.points
         self.step = track.points[-1].step
         self.total = track.key.total or (track.epochs if track.key.counter == "epoch" else None)
-        self.total = self.total or _total_of_a_twin(tracks, track)
+        self.total = self.total or total_from_other_lines(tracks, track)
         self.noun = "epoch" if track.counts_epochs else UNCOUNTED if track.key.counter == UNCOUNTED else "step"
         self._own = [group for group in tracks.groups.values() if group.track == track.key]
         self._charted: dict[tuple[Figure, int], list[Value]] = {}
@@ -232,6 +232,14 @@ class Training:
         return track.per_epoch
 
     @property
+    def epoch_begun(self) -> float | None:
+        """An epoch whose heading has been printed, but none of its steps yet."""
+        track, heading = self.track, self.tracks.heading
+        if heading is None or track.epoch is None or track.latest.epoch is not None:
+            return None
+        return heading.epoch if heading.offset > track.latest.offset and heading.epoch == track.epoch + 1 else None
+
+    @property
     def epochs_left(self) -> int | None:
         """After this one, where the counter is known to start again with each."""
         track = self.track
@@ -248,28 +256,6 @@ class Training:
         if self.total is None or self.step < self.total - (1 if from_zero else 0):
             return False
         return self.epochs_left == 0 if self.is_per_epoch else self.track.counts_epochs or self.points[-1].restarts == 0
-
-
-def _total_of_a_twin(tracks: Tracks, track: Track) -> int | None:
-    """Two libraries may each print the same count, and only one its total."""
-    points = track.points
-    if len(points) < _LEAST_TWINS or track.counts_epochs:
-        return None
-    stride = max(points[-1].x - points[-2].x, 1)
-
-    def agrees(its: Point) -> bool:
-        own = points[bisect_left(points, its.sample.offset, key=_offset) - 1]
-        return abs(its.step - own.step) <= stride
-
-    others = (
-        other for other in tracks.tracks.values() if len(other.points) >= _LEAST_TWINS and not other.counts_epochs
-    )
-    twins = (other for other in others if all(map(agrees, other.points[-_LEAST_TWINS:])))
-    return next((twin.key.total for twin in twins if points[-1].step <= (twin.key.total or -1)), None)
-
-
-def _offset(point: Point) -> int:
-    return point.sample.offset
 
 
 def unmasked(loss: Value) -> Value:
@@ -290,7 +276,7 @@ def _is_sum(figure: Figure) -> bool:
 
 def _is_worth_showing(figure: Figure, group: Group) -> bool:
     """For a figure on a line that is not the training's own. A time there would be that of another loop."""
-    if figure.kind in ("step time", "step rate", "elapsed", "time"):
+    if figure.kind in ("step time", "step rate", "elapsed", "time", *TOTALS):
         return False
     return len(group.samples) > 1 or (figure.validation and figure.kind in ("loss", "learning"))
 

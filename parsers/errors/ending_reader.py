@@ -1,6 +1,7 @@
 """Records the endings that have no traceback: the rows of the table, and those that other families find."""
 
 import re
+from bisect import bisect_right
 
 from ...model.incidents import Event, Incident, Kind, Raised, Role
 from ..engine.context import Context, Family, at
@@ -115,12 +116,15 @@ class EndingReader(Family):
         needs: Evidence = Evidence.OUTLIVED,
         reason_above: bool = False,
     ) -> Incident:
-        """The same words twice in a row are one incident, but each report of torchrun's ends another attempt."""
+        """The same words twice in a row are one incident, but each launch and each report of torchrun's is another."""
         raised = Raised(name, message[:2000], line.number)
         latest = self.latest.get(line.stream)
         if latest and latest.fate == "fatal" and latest.chain[-1][:2] == raised[:2] and event != "torchrun report":
-            latest.repeats += 1
-            return latest
+            launches = self.run.sources[latest.place.source].launches
+            begun = bisect_right(launches, line.number)
+            if not (begun and latest.place.line < launches[begun - 1] < line.number):
+                latest.repeats += 1
+                return latest
         incident = Incident(self.context.place(line), kind, chain=[raised])
         choose_cause(incident)
         incident.event = event or incident.event

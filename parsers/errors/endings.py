@@ -89,6 +89,7 @@ _SLURM_REFUSALS = (
     "Batch job submission failed",
     "Task launch for ",
 )
+_GIVING_UP = [each for word in ("stopping", "aborting", "terminating", "exiting") for each in (word, word.title())]
 _GPU_LIBRARIES = ("CUDA", "Cuda", "HIP", "NCCL", "ROCm", "CUTLASS")
 _CODE = r"(?P<code>-?\d{1,3})"
 _RANK = r"(?P<rank>\d{1,6})"
@@ -349,6 +350,11 @@ ENDINGS = (
         "sweep run", ["wandb: ERROR Run "], r"wandb: ERROR Run \w+ errored: (\w+\(.*)",
         "wandb: ERROR Run a1b2 errored: KeyError('lr')", "wandb: ERROR Run initialization has been slow"),
     EndingRow(
+        "gave up", spellings([", ", ". ", "! ", "; ", " - "], _GIVING_UP),
+        r"(?i)(?<!if )(?<!no )(\b(?:(?:nan|inf|non-finite) (?:in )?loss|loss(?: is| became| =|:) (?:nan|inf|not finite)"
+        r"|training diverged)\b[^,.!;]{0,40}(?:[,.!;]| -) (?:stopping|aborting|terminating|exiting)(?: training)?)\W*$",
+        "Loss is nan, stopping training", "Loss is nan, stopping this batch", needs=Evidence.PROGRESS, event="nan"),
+    EndingRow(
         "command failed", ["' returned non-zero exit status "],
         r"^Command '.*' (returned non-zero exit status \d+)\.$",
         "Command '['python', 'eval.py']' returned non-zero exit status 1.",
@@ -502,6 +508,10 @@ ENDINGS = (
     _exit(
         "LSF", [" exit code "], rf"^Exited with exit code {_CODE}\.$",
         "Exited with exit code 139.", "Sample 3: Exited with exit code 1.")._replace(event="stderr elsewhere"),
+    _exit(
+        "wandb", [" to finish... (failed "], rf"wandb: Waiting for W&B process to finish\.\.\. \(failed {_CODE}\)",
+        "wandb: Waiting for W&B process to finish... (failed 1).",
+        "Waiting for the upload to finish... (failed 1)"),
     _exit(
         "tox", [": FAIL code "], rf"\w: FAIL code {_CODE} \(",
         "  lint: FAIL code 1 (4.00=setup[0.90]+cmd[3.10] seconds)", "sample 3: FAIL code 1 of 5"),

@@ -20,11 +20,20 @@ _START_BYTES = 16 * 1024
 # if a clock stands near it. If none does, the pause must be longer than most such commands run.
 _MUCH_LATER_S = 10 * 60
 _MUCH_LATER_THAN_UNSEEN_END_S = 12 * 3600
+_MUCH_LATER_THAN_LONG_WORK_S = 3600  # after the start of an evaluation, say, or a wait that timed out
 _NEAR_THE_END_LINES = 20
 _LONGER_THAN_USUAL = 3  # times the longest recent pause between clocks
 
-# These end a whole script. A job that was preempted may be requeued, and then goes on as the same run.
-_JOB_OVER = re.compile(r"KeyboardInterrupt$|\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ (?:DUE TO TIME LIMIT )?\*\*\*")
+_SHORTEST_MONTH_S = 28 * 86_400
+_WIDEST_ZONES_S = 14 * 3600  # between the clocks of `date` and of a logger
+
+# A job that was preempted may be requeued, and then goes on as the same run.
+_CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ (?:DUE TO TIME LIMIT )?\*\*\*")
+_CHILD_HEADING = re.compile(r"^Process [\w:-]+:$")
+_TURN_OF_A_LOOP = re.compile(
+    r"(?i)(?<![a-z])(?:seed|fold|trial|split|shard|attempt)['\"]?[ :=#]{1,3}(\d{1,4})\b"
+)
+_TIMED_OUT = re.compile(r"(?i)timeout_?error|(?:error|exception).{0,400}(?:timeout|timed out)")
 
 
 @dataclass(slots=True)
@@ -36,7 +45,10 @@ class Launch:
     lines: list[bytes] = field(default_factory=list[bytes])
     size: int = 0
     opening_seen: set[int] = field(default_factory=set[int])  # indexes of opening lines
-    has_clock: bool = False
+    clock: float | None = None  # its first
+    logs_behind: float = 0.0  # how far its later clocks are behind that one, being of another time zone
+    pause: float = 0.0  # since the previous launch, if that is long enough for a new run; otherwise 0
+    turn: str | None = None  # its seed, fold or the like
     has_job_id: bool = False
     is_new_run: bool = False
 
@@ -51,7 +63,7 @@ class Launches:
     def __init__(self) -> None:
         self.opening = Opening()
         self.latest = Launch(1, [])
-        self._clock: float | None = None  # the latest at which a launch began
+        self._previous = Launch(1, [])  # the latest before it that had a clock
         self._job_id: str | None = None
 
     def note_opening(self, line: bytes, number: int, above: list[bytes]) -> bool:
@@ -74,11 +86,17 @@ class Launches:
         if not launch.has_job_id and (found := JOB_ID.search(text, 0, 200)) and "CANCELLED" not in text:
             launch.is_new_run |= self._job_id not in (None, found[1])
             launch.has_job_id, self._job_id = True, found[1]
-        if not launch.has_clock and (clock := clock_in(text)) is not None:
-            launch.has_clock = True
-            if self._clock is None or seconds_between(self._clock, clock) > 0:
-                launch.is_new_run |= _is_much_later(launch, clock, self._clock)
-                self._clock = clock
+        if launch.turn is None and (turn := _TURN_OF_A_LOOP.search(text, 0, 1000)):
+            launch.turn = turn[1]
+        if (clock := clock_in(text)) is not None:
+            if launch.clock is None:
+                launch.clock = clock
+                launch.pause = _long_pause(launch, clock, self._previous)
+            elif (behind := seconds_between(clock, launch.clock)) <= _WIDEST_ZONES_S:
+                launch.logs_behind = max(launch.logs_behind, behind)
+        if launch.pause and self._job_id is None:  # where jobs have ids, those decide
+            is_the_same = 0 in launch.opening_seen and self._previous.turn in (None, launch.turn)
+            launch.is_new_run |= is_the_same or launch.pause >= _MUCH_LATER_THAN_UNSEEN_END_S
 
     def _begin(self, number: int, above: list[bytes], *, is_first: bool) -> None:
         """At an opening line. If the log opened with `date` above that, and perhaps nvidia-smi, so does the launch."""
@@ -91,23 +109,42 @@ class Launches:
             if clock_in(texts[index]) is not None:
                 first, clocks_left = index, clocks_left - 1
         since_last_launch = texts[max(0, len(texts) - number + self.latest.first_line) : first]
+        if self.latest.clock is not None:
+            self._previous = self.latest
         self.latest = Launch(number - len(texts) + first, texts[:first])
-        self.latest.is_new_run = is_first and any(map(_JOB_OVER.search, since_last_launch))
+        self.latest.is_new_run = is_first and _ends_the_script(since_last_launch)
         for line in above[first:]:
             self.read(line + b"\n")
 
 
-def _is_much_later(launch: Launch, clock: float, previous_launch: float | None) -> bool:
-    """Than the last clock above the launch. Where no line there has one, than the start of the previous launch."""
-    since_launch = None if previous_launch is None else seconds_between(previous_launch, clock)
+def _ends_the_script(texts: list[str]) -> bool:
+    """Ctrl-C or the scheduler does. A crashed job's children may be interrupted too, and each says that it is one."""
+    interrupts = sum(text.endswith("KeyboardInterrupt") for text in texts)
+    children = sum(bool(_CHILD_HEADING.match(text)) for text in texts)
+    return interrupts > children or any(map(_CANCELLED.search, texts))
+
+
+def _long_pause(launch: Launch, clock: float, previous: Launch) -> float:
+    """Since the last clock above the launch, or else since the previous launch began. 0 if a loop could explain it."""
+    since_launch = None if previous.clock is None else seconds_between(previous.clock, clock)
     if since_launch is not None and since_launch < _MUCH_LATER_S:
-        return False
+        return 0
     clocks = {index: earlier for index, text in enumerate(launch.above) if (earlier := clock_in(text)) is not None}
     if not clocks:
-        return since_launch is not None and since_launch >= _MUCH_LATER_THAN_UNSEEN_END_S
-    ages = [seconds_between(earlier, clock) for earlier in clocks.values()]
-    unclocked = without_stacks([*launch.above[max(clocks) + 1 :], *map(decode, launch.lines[:-1])])
-    if len(unclocked) > _NEAR_THE_END_LINES or any("%|" in text or is_step(text) for text in unclocked):
-        return min(ages) >= _MUCH_LATER_THAN_UNSEEN_END_S
+        return since_launch if since_launch and since_launch >= _MUCH_LATER_THAN_UNSEEN_END_S else 0
+    ages = [seconds_between(earlier, clock) - previous.logs_behind for earlier in clocks.values()]
     longest_pause = max((older - newer for older, newer in pairwise(ages)), default=0)
-    return min(ages) >= max(_MUCH_LATER_S, _LONGER_THAN_USUAL * longest_pause)
+    needed = max(_possible_silence(launch, max(clocks)), _LONGER_THAN_USUAL * longest_pause)
+    is_next_day = min(ages) > _SHORTEST_MONTH_S and min(ages) % 86_400 < _MUCH_LATER_S  # 04/05, then 05/05
+    return min(ages) if min(ages) >= needed and not is_next_day else 0
+
+
+def _possible_silence(launch: Launch, last_clock: int) -> float:
+    """For how long the previous launch may have gone on after the line with its last clock."""
+    after = [*launch.above[last_clock + 1 :], *map(decode, launch.lines[:-1])]
+    unclocked = without_stacks(after)
+    if len(unclocked) > _NEAR_THE_END_LINES or any("%|" in text or is_step(text) for text in unclocked):
+        return _MUCH_LATER_THAN_UNSEEN_END_S
+    *before, last = launch.above[max(0, last_clock - _NEAR_THE_END_LINES) : last_clock + 1]
+    began_new_work = bool(without_stacks([last])) and not is_step(last) and any(map(is_step, before))
+    return _MUCH_LATER_THAN_LONG_WORK_S if began_new_work or any(map(_TIMED_OUT.search, after)) else _MUCH_LATER_S

@@ -10,10 +10,15 @@ _MOST_LINES = 2  # each costs a search of the whole log
 _SHORTEST_LITERAL = 8
 _LONGEST_LINE = 1000
 
-# The id of the job that prints it, and not of one that it submits.
-JOB_ID = re.compile(r"(?<!batch )(?:job|Job|JOB)[ _-]?(?i:id|number)?[ :=#<]{1,40}(\d{4,})\W*[A-Za-z]*")
+# The id of the job that prints it, and not of one that it submits or serves.
+JOB_ID = re.compile(
+    r"(?<!batch )(?<!ubmitted )(?<!ubmitting )(?<!rocessing )(?<!eceived )"
+    r"(?:job|Job|JOB)[ _-]?(?i:id|number)?[ :=#<]{1,40}(\d{4,})\W*[A-Za-z]*"
+)
 _FRAME = re.compile(r'File ".*", line \d')
-_ERROR = re.compile(r"Traceback \(|(?:Error|Exception|Interrupt)(?::|$)|ERROR|\berror:|[Ww]atchdog|above exception")
+_ERROR = re.compile(
+    r"Traceback \(|(?:Error|Exception|Interrupt)(?::|$)|ERROR|\berror:|[Ww]atchdog|above exception|Assertion `"
+)
 # A first launch often dies of these before it prints anything. Their messages have one line.
 _ERROR_AT_START = re.compile(r"(?:ModuleNotFound|Import|Syntax|Indentation|Name)Error: ")
 _TUNING_OR_TEST = re.compile(r"AUTOTUNE |[Aa]utotun(?:e|ing) |test\w* \(|::test")

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from ...model.steps import Closing
 from .results import message_of
 
-_OVER = r"(?:complete|completed|finished|done|ended|over|succeeded)"
+_OVER = r"(?:complete|completed|finished|done|ended|over|succeeded|successful)"
 _HAS = r"(?: (?:is|has|was|are|have|been|process|run|job|loop|successfully))*"
-_TRAINING = r"(?:(?:pre-?)?training|fine-?tuning|finetune|train)"
+_TRAINING = r"(?:(?:pre-?)?training|fine-?tuning|finetune|train|fit(?:ting)?|optimi[sz]ation|distillation)"
 _OTHER_WORK = r"(?:evaluation|eval|testing|inference|benchmark(?:ing)?|generation|prediction)s?"
 _WORDS = re.compile(
-    r"(?i)complet|finish|done|ended|over|succe|stop|runtime|time|logs at|summary|code|end of|process|reached"
+    r"(?i)complet|finish|done|end|over|succe|stop|time|logs at|summary|code|process|reached|patience|converge|exit"
+    r"|terminat|halt|final|bye|训练"
 )
 
 # What libraries, servers and schedulers print only at the end.
@@ -21,26 +22,40 @@ _CERTAIN = re.compile(
     r"|(?i:exit(?:ed with)? code:? 0\b)"
 )
 _OF_THE_JOB = re.compile(
-    rf"(?i)\b(?:{_TRAINING}|job(?: \d+)?|experiment|script|program|pipeline|sweep|run){_HAS} {_OVER}\b"
+    rf"(?i)\b(?:{_TRAINING}|job(?: \d+)?|experiment|script|program|pipeline|sweep|(?<!eval )run){_HAS} {_OVER}\b"
     rf"|\b(?:finished|completed|done(?: with)?|end of)(?: the| all)? (?:{_TRAINING}|job|experiment)\b"
-    rf"|\ball(?: \w+){{0,2}} (?:{_OVER}|processed)\W*$|^(?:total )?training (?:time|took)\b|^\W*(?:finished|ended) at\b"
-    r"|\bearly[ _-]?stop(?:ping|ped)?\b|\bstopping(?: training)?(?: early)?\W*$|\btrainer to stop"
-    r"|\breached max(?:imum)?[ _](?:step|iter|epoch|time)\w*"
+    rf"|\ball(?: \w+){{0,2}} (?:{_OVER}|processed)\W*$|^(?:total )?training (?:time|took)\b"
+    r"|^\W*(?:(?:finished|ended) at|end time|total (?:run ?|elapsed |wall )?time(?!.*/ ?it))\b"
+    r"|\bsaved(?: the)? final (?:model|weights|checkpoint)|\bfinal (?:model|weights|checkpoint)(?: \w+)? saved"
+    r"|\b(?:good)?bye\b|训练(?:完成|结束)"
+)
+# The training chose to stop before its total. Such a line often says at which epoch.
+_STOPPED = re.compile(
+    r"(?i)\bearly[ _-]?stop(?:ping|ped)?\b|\bstop(?:ping|ped) (?:early|at (?:epoch|step|iter\w*))\b|\btrainer to stop"
+    r"|\b(?:stopping|terminating|ending|halting|exiting)(?:(?: the)? training\b|\W*$)"
+    r"|\btraining (?:has |was )?(?:stopped|terminated|halted)\b|\bconverged (?:after|at|in)\b"
+    r"|\bpatience(?: \w+)? (?:exhausted|exceeded|reached)|\breached max(?:imum)?[ _](?:step|iter|epoch|time)\w*"
 )
 _OF_OTHER_WORK = re.compile(rf"(?i)\b{_OTHER_WORK}{_HAS} {_OVER}\b(?! \d+/)|\b(?:finished|completed) {_OTHER_WORK}\b")
 _BARE = re.compile(rf"(?i)^\W*{_OVER}(?: successfully| in [\d.:]+ ?\w*)?\W*$")
-# Anywhere in the line: it is about one of many, it is a setting, more is to come, or the job was made to stop.
-_GOES_ON = re.compile(
-    r"(?i)(?<!at )(?<!after )(?<!best )\b(?:epoch|step|iter\w*|fold|round|stage|phase|trial|batch|task)\W{0,3}\d"
-    r"|(?:this|the|an|one|each|per|current) epoch|counter|\d ?(?:/|out of) ?\d|stop\w*['\"]? ?[:=]|enabled|so far"
-    r"|\bstart(?:ing)?\b|\bnext\b|fail|code:? [1-9]"
-    r"|\bsignal\b|\bsig(?:term|int|usr)|interrupt|preempt|cancel|error|limit"
+_ONE_OF_MANY = re.compile(r"(?i)\b(?:fold|round|stage|phase|trial|task)\W{0,3}\d")
+_ONE_EPOCH = re.compile(
+    r"(?i)(?<!at )(?<!after )(?<!best )\b(?:epoch|step|iter\w*|batch)\W{0,3}\d"
+    r"|(?:this|the|an|one|each|per|current) epoch"
+)
+_COUNT = re.compile(r"(?i)(?<!epoch )(?<!step )(?<![\w/])(\d+) ?(?:/|out of) ?(?!\1\b)\d")  # short of its total
+# It is a setting, more is to come, or the job was made to stop.
+_NO_GOOD_END = re.compile(
+    r"(?i)counter|stop\w*['\"]? ?(?:=|: ?(?:\d|true|false|none))|enabled|so far|\bstart(?:ing)?\b|\bnext\b|reduc"
+    r"|fail|code:? [1-9]|\bsignal\b|\bsig(?:term|int|usr)|interrupt|preempt|cancel|limit|\buser\b|diverg|\bnan\b"
+    r"|(?<!no )(?<!without )error(?!\w*\W{1,3}\d+\.\d)"
 )
 # In the same clause: it is about something else, or has not happened.
 _NOT_SO = re.compile(
-    r"(?i)\b(?:not|no|will|if|when|until|with early)\b|warm.?up|load|prepar|setup|init|compil|tokeniz|\bdata"
+    r"(?i)\b(?:not|no(?! error)|will|if|when|until|with early)\b|warm.?up|load|prepar|setup|init|compil|tokeniz"
+    r"|(?<!on )\bdata"
 )
-_BETWEEN_CLAUSES = re.compile(r"[,;.!] | \(")
+_BETWEEN_CLAUSES = re.compile(r"[,;.!:] | \(")
 _SAVING = re.compile(r"(?i)(?:sav|load|writ|compil|build|prepar|initializ|validat|evaluat)ing")
 _DIGITS = re.compile(r"\d+")
 _LAST_FEW = 3
@@ -56,20 +71,23 @@ def closing_line(lines: Sequence[tuple[int, str]]) -> Closing | None:
         if found := _CERTAIN.search(message) or _CERTAIN.search(text):
             return Closing(found[0], number, ends_training=True)
         is_last_word = index >= len(lines) - _LAST_FEW and not (index and _SAVING.search(lines[index - 1][1]))
-        of_the_job = _OF_THE_JOB.search(message) or (_BARE.search(message) if is_last_word else None)
-        found = of_the_job or _OF_OTHER_WORK.search(message)
-        if found and not _is_denied(found) and not _recurs(message, lines[:index]):
-            return Closing(found[0].strip(" *=#-"), number, ends_training=of_the_job is not None)
+        for pattern in (_STOPPED, _OF_THE_JOB, *([_BARE] if is_last_word else []), _OF_OTHER_WORK):
+            found = pattern.search(message)
+            if found and not _is_denied(found) and not _recurs(message, lines[:index]):
+                words, could_recur = found[0].strip(" *=#-"), pattern is not _STOPPED
+                return Closing(words, number, ends_training=pattern is not _OF_OTHER_WORK, could_recur=could_recur)
     return None
 
 
 def _is_denied(found: re.Match[str]) -> bool:
     message = found.string
-    before, after = (
-        _BETWEEN_CLAUSES.split(message[: found.start()])[-1],
-        _BETWEEN_CLAUSES.split(message[found.end() :])[0],
-    )
-    return bool(_GOES_ON.search(message) or _NOT_SO.search(before + found[0] + after))
+    if _ONE_OF_MANY.search(message) or _COUNT.search(message) or _NO_GOOD_END.search(message):
+        return True
+    if found.re is not _STOPPED and _ONE_EPOCH.search(message):
+        return True
+    before = _BETWEEN_CLAUSES.split(message[: found.start()])[-1]
+    after = _BETWEEN_CLAUSES.split(message[found.end() :])[0]
+    return bool(_NOT_SO.search(before + found[0] + after))
 
 
 def _recurs(message: str, earlier: Sequence[tuple[int, str]]) -> bool:

@@ -5,11 +5,12 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...model.steps import LOSSES, Figure, Form
+from ...model.steps import LOSSES, TOTALS, Figure, Form
 from ..clocks import clock_in
 from .layout import Count, Layout, layout_of
 
 _LONGEST = 8000
+_FASTEST_TRAINING = 3000  # steps a second. A bare bar that is faster goes through data
 _DATE_LENGTH = len("2027-01-01 ")
 # tqdm's counts and times. A bar that counts bytes has a letter after each count, and is none of ours.
 _BAR = re.compile(
@@ -33,7 +34,7 @@ _VALIDATION_HEADING = re.compile(
 )
 _TRAINING_HEADING = re.compile(
     r"\b(?:running|start|starting|begin|beginning)(?: the| of| to)?(?: model)? (?:train|training|fine-?tuning)\b"
-    r"|\btraining (?:start|begin)|\btotal (?:optimization|training|train) steps"
+    r"|\btraining (?:start|begin)|\btotal (?:optimization|training|train) steps|(?<![a-z] )training (?:for|on|with) \d"
     r"|^(?:.*(?:[-:\]>*=] |[*=]))?training(?: the)?(?: model| network)?[ .:*=-]*$",
     re.IGNORECASE,
 )
@@ -116,7 +117,9 @@ def _read_message(text: str) -> StepLine | None:
         if waiting:
             return StepLine(Form("", None, (), waiting=waiting[0][:200].rstrip()), None, None, None, None, clock, ())
     if not (layout.epoch or any(each.kind in LOSSES for each in form.figures)) and starts_training(text):
-        return StepLine(Form("", "training", ()), None, None, None, None, clock, ())
+        is_setting = all(figure.kind in TOTALS for figure in form.figures)
+        figures, values = (form.figures, _values(text, layout)) if is_setting else ((), ())
+        return StepLine(Form("", "training", figures), None, None, None, None, clock, values)
     if not (form.figures or form.overflow or layout.step or layout.epoch):
         if _VALIDATION_HEADING.search(text):
             return StepLine(Form("", "validation", ()), None, None, None, None, clock, ())
@@ -146,6 +149,8 @@ def _read_bar(bar: re.Match[str], postfix: str) -> StepLine:
     values = _values(text, layout)
     counter = "epoch bar" if _EPOCH_BAR.search(label) else "bar"
     form = _bar_form(layout.form, counter, bar["unit"] or bar["slow_unit"] or "it", has_rate=bool(rate))
+    if (rate or 0) > _FASTEST_TRAINING and not (values or form.phase or layout.epoch or counter == "epoch bar"):
+        form = form._replace(phase="other")
     return StepLine(form, step, total, epoch, epochs, _seconds(bar["elapsed"]), (*values, rate) if rate else values)
 
 

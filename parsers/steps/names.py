@@ -40,6 +40,14 @@ _NOT_COUNTING = _words(
     "per max total warmup every skipped nan accumulation accum best last micro num number start save decay logging"
 )
 
+_TOTALS: dict[str, FigureKind] = {
+    "steps": "total steps",
+    "iters": "total steps",
+    "iterations": "total steps",
+    "epochs": "total epochs",
+}
+_TOTAL_QUALIFIERS = _TRAINING | _words("max total num n number of optimization")
+
 _NOT_FIGURES = _words("pid rank local_rank line v_num seed port eta ip device gpu cuda node worker")
 _LOSS_QUALIFIERS = _TRAINING | _words(
     "loss losses step batch iter epoch reduced lm total avg average mean running smooth smoothed ema cur current value "
@@ -73,7 +81,8 @@ _SETTING_UP = _words("loading downloading download fetching saving init clock da
 _SETTINGS = _NOT_FIGURES | _words(
     "lr learning decay dropout momentum eps epsilon beta betas alpha gamma lambda temperature ratio version python "
     "torch pytorch transformers driver epoch epochs step steps iter iteration size clip scale weight coef threshold "
-    "warmup factor prob flos stderr progress timeout utilization id"
+    "warmup factor prob flos stderr progress timeout utilization id p smoothing params "
+    "parameters"
 )
 
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "min": 60.0}
@@ -122,7 +131,7 @@ def own_name(phrase: str) -> str:
 def counter_named(phrase: str) -> str | None:
     """What the number after this phrase counts, if anything: "step", "iter", "batch" or "epoch"."""
     *before, last = phrase.split(" ")
-    if before and before[-1].lower() in _NOT_COUNTING:
+    if before and (before[-1].lower() in _NOT_COUNTING or (before[0].lower(), last) == ("total", "steps")):
         return None
     if last.endswith("num_updates"):
         return "step"
@@ -199,8 +208,12 @@ def _kind(words: tuple[str, ...], unit: str, *, is_ratio: bool) -> FigureKind:
         return "loss term"
     if any(word.rstrip("0123456789").endswith(("loss", "losses")) for word in words):
         return _loss_kind(has, unit)
+    if len(words) > 1 and words[0] == "l" and not unit:  # `l_pix`, `L_adv`
+        return "loss term"
     if words in (("norm",), ("gnorm",), ("gn",)) or (has & {"grad", "gradient"} and "norm" in has) or "gradnorm" in has:
         return "other" if has & {"max", "clip", "threshold"} else "gradient norm"
+    if words and words[-1] in _TOTALS and _TOTAL_QUALIFIERS.issuperset(words[:-1]) and not (is_ratio or unit):
+        return _TOTALS[words[-1]]
     if "skipped" in has:
         return "skipped"
     if has & _MEMORY:

@@ -14,21 +14,25 @@ _LONGEST_LINE = 1000
 _LONGEST_GAP = 8  # lines with no new name, between two that belong to one result
 _MOST_RESULTS = 40
 _MOST_ROWS = 30
+_DIGITS_OF_A_MEASURE = 3
 
 _NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?=[ .]|$)|\d{1,15})(?:\.\d{1,30})?(?:[eE][-+]?\d{1,3})?"
 _UNIT = (
-    r" ?%|[x×]\b| ?(?:[A-Za-z]{1,10}/(?:s|sec)|[mµu]?s(?:/[a-z]+)?|secs?|seconds|[KMGT]i?B|dB|[TG]FLOP[Ss])\b(?![:=])"
+    r" ?%|[x×]\b| ?(?:[A-Za-z]{1,10}/(?:s|sec)|[mµu]?s(?:/[a-z]+)?|secs?|seconds|min(?:utes|s)?|hours|[KMGT]i?B|dB"
+    r"|[TG]FLOP[Ss])\b(?![:=]| \d)"
 )
 _WORD = r"(?:\d{1,3}-)?[A-Za-z][\w@/.-]{0,60}"
 _FIGURE = re.compile(
     rf"(?<![\w@/.-])(?P<name>{_WORD}(?: (?:{_WORD}|\d{{1,2}}(?=:))){{0,5}}?)(?: ?\((?P<note>[^()]{{1,20}})\))?['\"]?"
     rf"(?: *(?P<sign>[:=])| (?P<verb>is|of|was)(?= ))?(?:(?<=[:=])| ) *(?:['\"]|tensor\(|np\.float\d\d\()?"
-    rf"(?P<value>{_NUMBER})(?: ?/ ?(?P<total>\d{{1,9}}))?(?P<unit>{_UNIT})?(?![\w/:]|[.,-]\d)"
+    rf"(?P<value>{_NUMBER})(?: ?/ ?(?P<total>\d{{1,9}})| ?(?:±|\+/?-) ?[\d.]+)?"
+    rf"(?P<unit>{_UNIT})?(?![\w/:]|[.,-]\d)"
 )
 # Figures whose number comes first: `121.9 tok/s`, `9 of 12 kernels correct`.
 _RATE_FIRST = re.compile(
     rf"(?<![\w.,/:-])(?P<value>{_NUMBER}) (?P<name>(?:[a-z]+ )?(?![KMG]i?B/)[A-Za-z]{{1,10}}/(?:s|sec))\b"
 )
+_LABEL = re.compile(r"\W*([^:]{1,40}:(?: [A-Za-z]+)?) +")  # before such a rate: which of several cases it is of
 _SHARE_FIRST = re.compile(
     r"(?<![\w./])(?P<value>\d{1,9})(?: ?/ ?| (?:out )?of )(?P<total>\d{1,9}) "
     r"(?P<name>(?:[a-z]+ ){0,2}(?:correct|passed))\b"
@@ -41,7 +45,7 @@ _TAGS = re.compile(rf"^{BEFORE_LABEL}(?:\d{{1,5}}: )?(?:(?:{WHOLE_TAG}) ?)*")
 # Clocks, a logger's name and level, and the place in the code: all up to the last of them that no prose precedes.
 _PREFIX = re.compile(
     r"^(?:(?:(?![a-z]{2} [a-z]{2}).){0,160}"
-    r"(?:\d\d:\d\d:\d\d(?:[.,]\d+)?\]?(?<![:=] \d\d:\d\d:\d\d)|\b(?:INFO|DEBUG)\b\]?|\.py:\d+\])"
+    r"(?:\d\d:\d\d:\d\d(?:[.,]\d+)?(?: [AP]M)?\]?(?<![:=] \d\d:\d\d:\d\d)|\b(?:INFO|DEBUG)\b\]?|\.py:\d+\])"
     r"(?: - [\w.]+ -| >>)?|wandb(?=:))?[\s:-]*"
 )
 _NO_RESULT = re.compile(
@@ -122,7 +126,9 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
     for found in (*_RATE_FIRST.finditer(message), *_SHARE_FIRST.finditer(message)):
         if found.start("value") not in figures and not names.is_setting_up(message):
             total = found.groupdict().get("total")
-            figures[found.start("value")] = _figure(found["name"], found["value"], total, None)
+            label = None if total else _LABEL.fullmatch(message, 0, found.start())
+            name, unit = (label[1], f" {found['name']}") if label else (found["name"], None)
+            figures[found.start("value")] = _figure(name, found["value"], total, unit)
     last = _SENTENCE.match(message)
     if last and not figures.get(last.start("value")) and _starts_with_measure(last["name"]):
         figures = {0: _figure(" ".join(last["name"].split()), last["value"], None, last["unit"])}
@@ -134,10 +140,13 @@ def _starts_with_measure(sentence: str) -> bool:
 
 
 def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figure | None:
-    """A whole number is a count or a setting, unless its name or its unit says that it is a measure."""
+    """A whole or a round number is a count or a setting, unless its name or its unit says that it is a measure."""
     if not name or names.is_setting(name):
         return None
-    if "." not in value and not (names.is_measure(name) and (total or unit or names.result_kind(name, "") == "speed")):
+    kind = names.result_kind(name, unit or "")
+    if "." not in value and not (kind == "speed" or (names.is_measure(name) and (total or unit))):
+        return None
+    if kind == "other" and not unit and len(value.replace(".", "").lstrip("-0")) < _DIGITS_OF_A_MEASURE:
         return None
     number = float(value.replace(",", ""))
     shown = f"{number:.5g}" if len(value.partition(".")[2]) > 4 else value

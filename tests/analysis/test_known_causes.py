@@ -101,7 +101,11 @@ PRINTED = {
     "Killed\n": "dmesg",
     "Segmentation fault (core dumped)\n": "PYTHONFAULTHANDLER",
 }
-CASES = {**{traceback(message): words for message, words in RAISED.items()}, **PRINTED}
+CASES = {
+    "step 9 loss 2.5\nLoss is nan, stopping training\n": "--find-nan",
+    **{traceback(message): words for message, words in RAISED.items()},
+    **PRINTED,
+}
 
 
 def advice_for(log):

@@ -2,7 +2,7 @@
 
 import pytest
 from log_kit import read, traceback
-from steps_kit import bars, epochs, loop, report
+from steps_kit import bar, bars, epochs, loop, report
 
 from inductop.analysis.steps.progress import progress_of
 from inductop.views.steps.words import live_progress
@@ -31,6 +31,9 @@ SERVING = (
         ("eager      12.41 ms\ncompiled    7.90 ms\n", {"eager": "12.41 ms", "compiled": "7.90 ms"}),
         ("Success rate: 44/100 => 44.0%, current seed: 100132\n", {"Success rate": "44/100"}),
         ("val loss 0.215 | hd95 3.25\n", {"val loss": "0.215", "hd95": "3.25"}),
+        ("05/31 01:32:12 PM valid_acc 37.8\nforward: 12.41 ± 0.12 ms\ntime: 4.5 min\n", {"valid_acc": "37.8", "forward": "12.41 ms", "time": "4.5 min"}),
+        ("512x512: mine 544 TFLOP/s\n", {"512x512: mine": "544 TFLOP/s"}),
+        ("top_p=0.9, mask_rate=0.15\nparameters: 2.98 M\nGPU memory: 79.2 GB\n", {}),
         ("memory: 3.5 GiB\nStarting training...\n", {}),
         (loop(SERVING), {"Avg generation throughput": "660.5 tokens/s"}),
         (loop("step {n} loss {loss} acc 0.5") + "Test accuracy 0.91\n", {"Test accuracy": "0.91"}),
@@ -42,6 +45,20 @@ SERVING = (
 )  # fmt: skip
 def test_the_last_named_figures_are_the_result(log, results):
     assert {each["name"]: each["text"] for each in report(log)["results"]} == results
+
+
+def test_an_epoch_that_has_only_a_heading_is_where_the_log_stops():
+    log = epochs(2, lambda e: f"Epoch {e}/9\n" + loop("step {n}/60 loss {loss}")) + "Epoch 3/9\n"
+    assert report(log)["headline"].startswith("the log stops at the start of epoch 3 of 9")
+
+
+def test_a_heading_that_several_rounds_follow_is_not_their_epoch():
+    assert report("Epoch 0\n" + (bars(60, "", "loss={loss}") + "\n") * 5)["steps"]["epoch"] is None
+
+
+def test_whole_seconds_do_not_round_the_rate():
+    log = "".join(bar(n, 280, "Epoch 1", "loss=0.1", rate=1.36) for n in range(236))
+    assert report(log)["steps"]["seconds_per_step"] == pytest.approx(1 / 1.36, rel=0.05)
 
 
 def test_the_verdict_leads_with_scores():
@@ -69,6 +86,16 @@ def test_work_that_is_no_training_has_progress_but_no_steps():
         "No improvement for 5 epochs, stopping.",
         "Training done, model saved to data/final.pt",
         "wandb: Find logs at: wandb/run-1/logs",
+        "Epoch 00006: early stopping",
+        "Early stopping at epoch 6/50",
+        "Stopping early: val loss plateaued",
+        "Patience exhausted. Restoring best weights.",
+        "The loss has not improved in 3 epochs. Terminating training.",
+        "Converged after 6 epochs",
+        "Optimization Finished!",
+        "Training finished, mean abs error 0.31",
+        "Saved final model to out/final.pt",
+        "Total time: 0:14:03",
         "All done.",
         "Done.",
         "INFO:     Finished server process [7]",
@@ -90,6 +117,13 @@ def test_a_closing_line_says_that_the_job_finished_but_passes_nothing_and_excuse
         HALF + "Job 7 finished with exit code 1\n",
         HALF + "Received SIGTERM, stopping.\n",
         HALF + "Evaluation complete.\n",
+        HALF + "Eval run complete\n",
+        HALF + "Patience exceeded, reducing the learning rate\n",
+        HALF + "Training stopped by user\n",
+        HALF + "Early stopping: 2/5\n",
+        epochs(2, lambda e: loop(f"Epoch {e}/9 step {{n}}/200 loss 2.5", range(1, 201)) + "Training done\n"),
+        epochs(3, lambda e: bars(60, f"Epoch {e}", "loss={loss}") + f"\nEpoch {e}/30, loss 2.6\n"),
+        epochs(3, lambda e: bars(60, "", "loss={loss}") + f"\nEpoch {e}/30, loss 2.6\n"),
         HALF + "Saving the checkpoint...\nDone.\n",
         HALF + "EarlyStopping counter: 1 out of 7\n",
         HALF + "Training finished\n" + bars(500, "Testing"),

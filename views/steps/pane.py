@@ -31,7 +31,20 @@ from .charts import (
     span_of,
 )
 from .points import figure_sheet
-from .words import amount, at_step, pace, position, rate, reached, sampling_note, stall_words, typical_pace, work_words
+from .words import (
+    RESULTS_IN_A_VERDICT,
+    amount,
+    at_step,
+    pace,
+    position,
+    rate,
+    reached,
+    result_words,
+    sampling_note,
+    stall_words,
+    typical_pace,
+    work_words,
+)
 
 _COLUMNS = (Column(""), Column("", right=True), Column("", drop=1), Column("", stretch=True))
 _KINDS_FIRST = ("loss", "gradient norm", "learning", "memory", "loss term", "other")
@@ -54,6 +67,9 @@ def steps_pane(run: Run, options: ViewOptions) -> Sheet:
     if training is None and progress.counted:
         return _counted_sheet(run, progress)
     if training is None and (progress.results or progress.other_work):
+        is_in_verdict = len(progress.results) <= RESULTS_IN_A_VERDICT and not progress.other_work
+        if is_in_verdict and (run.tables or run.tunings) and not (options.roomy or options.everything):
+            return nothing(TITLE, result_words(progress))  # the tuning has more to say of a benchmark
         summary = [Span(work_words(progress.other_work) or "the last figures printed")]
         return Sheet(TITLE, summary, _COLUMNS, LazyRows.of(_result_rows(run, progress)), noun="figures")
     if training is None:

@@ -10,7 +10,7 @@ from ...analysis.units import duration, joined, number, size
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Figure, Result, StepLog
 
 _WORTH_TWO_RATES = 1.1
-_RESULTS_IN_A_VERDICT = 3
+RESULTS_IN_A_VERDICT = 3
 _TERMS_IN_A_VERDICT = 2
 _SECONDS = Figure("time", "time", "s")
 
@@ -57,6 +57,8 @@ def position(training: Training) -> str:
     """As in `epoch 2 of 10, step 390 of 780`."""
     words = _of(training.noun, training.step, training.total)
     track = training.track
+    if training.epoch_begun is not None:
+        return f"the start of {_of('epoch', training.epoch_begun, track.epochs)}"
     if track.epoch is not None and training.is_per_epoch:
         return f"{_of('epoch', track.epoch, track.epochs)}, {words}"
     return words
@@ -131,7 +133,7 @@ def result_words(progress: StepProgress) -> str:
     results = [result for _, result in progress.results]
     if progress.training:
         results = [result for result in results if result.kind in ("score", "speed")]
-    return joined(*(_result(result) for result in results[:_RESULTS_IN_A_VERDICT]))
+    return joined(*(_result(result) for result in results[:RESULTS_IN_A_VERDICT]))
 
 
 def _result(result: Result) -> str:

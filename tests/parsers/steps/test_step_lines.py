@@ -41,7 +41,7 @@ def test_other_counting_is_no_training(name):
     ("log", "expected"),
     [
         (loop("[1/25][{n}/500] Loss_D: 1.0 Loss_G: {loss}"), (60, 500, None)),
-        (loop("[epoch: 1, iter: {n}, lr:(1.0e-04,)] l_pix: {loss}"), (60, None, None)),
+        (loop("[epoch: 1, iter: {n}, lr:(1.0e-04,)] pix: {loss}"), (60, None, None)),
         (bars(500, "   3/100   3.61G   1.482   1.812   332   640"), (60, 500, None)),
         (loop("{{'loss': {loss}, 'epoch': 0.{n}}}"), (0.6, None, 2.5)),
         (loop("step:{n}00 loss:9.0", range(2, 10, 2)) + "step:1K loss:2.5\n", (1000, None, 2.5)),
