@@ -48,7 +48,7 @@ _MEMORY = r"(?i)mem(?:ory)?(?: \w+)*[:=] *[\d.]+ ?[mg]i?b"
 _HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance|metrics)|running prediction)"
 _START = (
     r"(?i)(?:running|start|starting|begin|beginning)[a-z ]{1,14}(?:train|fine)",
-    r"(?i)training (?:start|begin)|(?:ion|ing|train) steps",
+    r"(?i)training (?:start|begin)|(?:ion|ing|train) steps|training (?:for|on|with) \d",
     r"(?i)training(?: the)?(?: model| network)?[ .:*=-]*[\r\n]",
 )
 _WAITING = ("aiting for ", "aiting in ", "aiting on ", "aiting to ", "till waiting", "o available ")

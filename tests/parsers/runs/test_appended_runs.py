@@ -16,6 +16,7 @@ from inductop.views.sheet.cells import ViewOptions
 CRASH, OTHER_CRASH, CTRL_C = traceback("KeyError: 'lr'"), traceback("OSError: no data"), traceback("KeyboardInterrupt")
 NO_MODULE = traceback("ImportError: no kelp").replace("line 7", "line 1")
 STEPS = step_lines(0, 8)
+NOHUP = "nohup: ignoring input\n"
 BANNER = "kelp trainer, seed 7\n"
 SMI = "+------------------+\n| NVIDIA-SMI 570.1 |\n+------------------+\n"
 RULE = "W0504 {0}:00:00.1 7 torch/run.py:7]\nW0504 {0}:00:00.1 7 torch/run.py:7] *****\n"
@@ -43,6 +44,30 @@ CASES = {
     "a loop with no clock": (BANNER + CRASH + BANNER + STEPS, ("failed", "KeyError"), (0, 0)),
     "a loop whose command ran for hours without a clock": (
         FIRST + STEPS + CRASH + banner("14:00:00") + STEPS, ("failed", "KeyError"), (0, 0)),
+    "a loop's next seed, after a silent command": (
+        FIRST + CRASH + banner("09:40:00").replace("seed 7", "seed 8") + STEPS, ("failed", "KeyError"), (0, 0)),
+    "another seed, days later": (FIRST + CRASH + banner("09:40:00", "05-09").replace("seed 7", "seed 8"), HEALTHY, (1, 1)),
+    "a loop under one nohup": (NOHUP + FIRST + CRASH + banner("10:00:00"), ("failed", "KeyError"), (0, 0)),
+    "nohup again": (NOHUP + FIRST + CRASH + NOHUP + banner("09:12:00"), HEALTHY, (1, 1)),
+    "a loop in one job": (f"Job 4410 on oak\n{FIRST}{CRASH}Job 4410 on oak\n{banner('11:00:00')}", ("failed", "KeyError"), (0, 0)),
+    "a loop whose command waited for a timeout": (
+        FIRST + traceback("TimeoutError: no peer") + banner("09:31:00"), ("failed", "TimeoutError"), (0, 0)),
+    "a loop whose command crashed in a long evaluation": (
+        f"{FIRST}2026-05-04 09:00:05 {step_lines(0, 1)}2026-05-04 09:00:09 Evaluating\n{CRASH}{banner('09:25:00')}",
+        ("failed", "KeyError"), (0, 0)),
+    "a loop whose date is of another time zone": (
+        f"Mon May  4 16:00:00 UTC 2026\nrunning the trainer\n{FIRST}"
+        + "".join(f"2026-05-04 09:{minute:02}:00 saved\n" for minute in range(15))
+        + f"{CRASH}Mon May  4 16:14:09 UTC 2026\nrunning the trainer\n{banner('09:14:10')}", ("failed", "KeyError"), (0, 0)),
+    "a loop at the end of February": (
+        banner("23:59:50", "02-28") + CRASH + banner("00:00:05", "03-01"), ("failed", "KeyError"), (0, 0)),
+    "a loop at midnight, with the day first": (
+        f"04/05/2026 23:59:50 {BANNER}{CRASH}05/05/2026 00:00:05 {BANNER}", ("failed", "KeyError"), (0, 0)),
+    "a loop whose crash interrupted a child": (
+        f"{BANNER}{CRASH}Process Process-1:\n{CTRL_C}{BANNER}{STEPS}", ("failed", "KeyError"), (0, 0)),
+    "a server's jobs": (f"Processing job 1001\n{CRASH}Processing job 1002\n", ("failed", "KeyError"), (0, 0)),
+    "the last launch was killed": (f"{BANNER}{CRASH}{BANNER}{STEPS}Killed\n", ("failed", "SIGKILL"), (1, 1)),
+    "both were killed": (f"{BANNER}{STEPS}Killed\n" * 2, ("failed", "SIGKILL"), (1, 1)),
     "the same, days later": (FIRST + STEPS + CRASH + banner("14:00:00", "05-09") + STEPS, HEALTHY, (1, 1)),
     "a loop whose command logs once an hour": (
         FIRST + "2026-05-04 10:00:00 saved\n" + CRASH + banner("10:50:00") + STEPS, ("failed", "KeyError"), (0, 0)),
