@@ -48,7 +48,7 @@ _SENTENCES = re.compile(r".{80,}[\w`')]\.(?= [A-Z])")
 _LONGEST_IN_HEADLINE = 280
 
 
-class KernelSource(NamedTuple):
+class QuotedKernel(NamedTuple):
     """What Triton quotes of a kernel that did not compile."""
 
     lines: tuple[str, ...]  # stripped, and without blank ones; the last is at fault
@@ -95,13 +95,13 @@ def short_gist(incident: Incident) -> str:
     return sentences[0] if (sentences := _SENTENCES.match(start)) else f"{start}…"
 
 
-def kernel_source(incident: Incident) -> KernelSource | None:
+def kernel_source(incident: Incident) -> QuotedKernel | None:
     """Of the innermost function: each caller adds an error that only points at the call."""
     for raised in incident.chain:
         if raised.message.startswith("at ") and (found := _KERNEL_SOURCE.match(raised.message)):
             lines = tuple(line.strip() for line in found[2].split("\n") if line.strip())
             reason = raised.message[found.end() :].strip().partition("\n")[0]
-            return KernelSource(lines, int(found[1]), reason) if lines else None
+            return QuotedKernel(lines, int(found[1]), reason) if lines else None
     return None
 
 

@@ -15,4 +15,4 @@ def no_gpu_fixes(run: Run) -> Iterator[Fix]:
     else:
         fix = "check that nvidia-smi works where the job runs, and that CUDA_VISIBLE_DEVICES names its GPUs"
     what = f"CUDA did not start, so torch sees no GPU: {reason}"
-    yield Fix("no gpu", what, fix, rank=place.rank, wrong_result=True, place=place)
+    yield Fix("no-gpu", what, fix, rank=place.rank, wrong_result=True, place=place)

@@ -11,7 +11,7 @@ from .pace import Speed, counted_speed, seconds_left, speed_of
 from .results import PlacedResult, results_of
 from .training import Training
 from .trainings import training_of
-from .troubles import Overflow, Slowdown, Wait, overflowing, slowdown, waiting
+from .troubles import Overflow, PrintedWait, Slowdown, overflowing, slowdown, waiting
 
 
 class StepProgress(NamedTuple):
@@ -22,7 +22,7 @@ class StepProgress(NamedTuple):
     divergence: Divergence | None
     overflow: Overflow | None
     slowdown: Slowdown | None
-    wait: Wait | None
+    wait: PrintedWait | None
     other_work: OtherWork | None  # where nothing trains
     results: list[PlacedResult]
 

@@ -45,7 +45,7 @@ class Slowdown(NamedTuple):
     compiled: bool  # the probe saw a compile there, even if no note says why
 
 
-class Wait(NamedTuple):
+class PrintedWait(NamedTuple):
     place: Place  # of the latest
     words: str
     repeats: int
@@ -146,7 +146,7 @@ def _compiled_between(run: Run, first: Stretch, last: Stretch) -> bool:
     return any(mark.kind == "compile" and start <= mark.time <= end for mark in run.job.marks)
 
 
-def waiting(run: Run) -> Wait | None:
+def waiting(run: Run) -> PrintedWait | None:
     """A log ends with one process saying again and again what it waits for."""
     for source, log in run.steps.items():
         tracks, trainings = sorted_steps(source, log)
@@ -158,7 +158,7 @@ def waiting(run: Run) -> Wait | None:
         words = _DIGITS.sub("", last.form.waiting)
         same = [each for each in waits if each.process == last.process and _DIGITS.sub("", each.form.waiting) == words]
         if (repeats := _repeats(same)) >= _REPEATS:
-            return Wait(Place(source, last.line, last.rank), last.form.waiting, repeats)
+            return PrintedWait(Place(source, last.line, last.rank), last.form.waiting, repeats)
     return None
 
 

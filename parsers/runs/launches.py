@@ -30,14 +30,12 @@ _WIDEST_ZONES_S = 14 * 3600  # between the clocks of `date` and of a logger
 # A job that was preempted may be requeued, and then goes on as the same run.
 _CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ (?:DUE TO TIME LIMIT )?\*\*\*")
 _CHILD_HEADING = re.compile(r"^Process [\w:-]+:$")
-_TURN_OF_A_LOOP = re.compile(
-    r"(?i)(?<![a-z])(?:seed|fold|trial|split|shard|attempt)['\"]?[ :=#]{1,3}(\d{1,4})\b"
-)
+_TURN_OF_A_LOOP = re.compile(r"(?i)(?<![a-z])(?:seed|fold|trial|split|shard|attempt)['\"]?[ :=#]{1,3}(\d{1,4})\b")
 _TIMED_OUT = re.compile(r"(?i)timeout_?error|(?:error|exception).{0,400}(?:timeout|timed out)")
 
 
 @dataclass(slots=True)
-class Launch:
+class LaunchStart:
     """The start of one launch."""
 
     first_line: int
@@ -62,8 +60,8 @@ class Launches:
 
     def __init__(self) -> None:
         self.opening = Opening()
-        self.latest = Launch(1, [])
-        self._previous = Launch(1, [])  # the latest before it that had a clock
+        self.latest = LaunchStart(1, [])
+        self._previous = LaunchStart(1, [])  # the latest before it that had a clock
         self._job_id: str | None = None
 
     def note_opening(self, line: bytes, number: int, above: list[bytes]) -> bool:
@@ -111,7 +109,7 @@ class Launches:
         since_last_launch = texts[max(0, len(texts) - number + self.latest.first_line) : first]
         if self.latest.clock is not None:
             self._previous = self.latest
-        self.latest = Launch(number - len(texts) + first, texts[:first])
+        self.latest = LaunchStart(number - len(texts) + first, texts[:first])
         self.latest.is_new_run = is_first and _ends_the_script(since_last_launch)
         for line in above[first:]:
             self.read(line + b"\n")
@@ -124,7 +122,7 @@ def _ends_the_script(texts: list[str]) -> bool:
     return interrupts > children or any(map(_CANCELLED.search, texts))
 
 
-def _long_pause(launch: Launch, clock: float, previous: Launch) -> float:
+def _long_pause(launch: LaunchStart, clock: float, previous: LaunchStart) -> float:
     """Since the last clock above the launch, or else since the previous launch began. 0 if a loop could explain it."""
     since_launch = None if previous.clock is None else seconds_between(previous.clock, clock)
     if since_launch is not None and since_launch < _MUCH_LATER_S:
@@ -139,7 +137,7 @@ def _long_pause(launch: Launch, clock: float, previous: Launch) -> float:
     return min(ages) if min(ages) >= needed and not is_next_day else 0
 
 
-def _possible_silence(launch: Launch, last_clock: int) -> float:
+def _possible_silence(launch: LaunchStart, last_clock: int) -> float:
     """For how long the previous launch may have gone on after the line with its last clock."""
     after = [*launch.above[last_clock + 1 :], *map(decode, launch.lines[:-1])]
     unclocked = without_stacks(after)
