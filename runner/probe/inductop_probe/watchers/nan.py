@@ -35,6 +35,7 @@ _CHANGES_STATE = re.compile(
     r"|dropout|gumbel|bernoulli|multinomial|^normal|poisson|rrelu|attention|_gamma|dirichlet"  # these draw numbers
 )
 _MAKES_A_BLANK = re.compile(r"_like$|^new_")  # which a collective or a custom kernel may then fill, unseen
+_MAY_HOLD_TENSORS = (torch.Tensor, tuple, list)
 _READS_A_NUMBER = ("item", "tolist", "isnan", "isfinite", "__float__", "__format__")
 
 # Dynamo may trace a wrapper as far as this test. So a wrapper keeps it in a variable of its closure: for a global,
@@ -194,7 +195,9 @@ def _begin_call(callee: Any, arguments: Any, keywords: Any) -> Call | None:
     if isinstance(callee, torch.nn.Module):
         if isinstance(callee, torch.nn.parallel.DistributedDataParallel) or _is_redirected(callee):
             return None  # the modules inside are the outermost
-        if _checks.has_seen_backward and not _State.tape.is_open and not has_weights(callee):
+        if _checks.has_seen_backward and not (
+            _State.tape.is_open or id(callee) in _State.trained or has_weights(callee)
+        ):
             return None  # such as a transform of each image
     return _State.tape.begin(callee, arguments, keywords)
 
@@ -236,8 +239,8 @@ def _before_backward(losses: Any, _: Any, retain_graph: bool, *__: Any, **keywor
     if not _computes_real_values():
         return None
     _State.thread = get_ident()
-    _own_work(_checks.read_backward)
-
+    if _checks.has_unread:
+        _read_backward()
     handling = exc_info()[1]
 
     def after(_: Any) -> None:
@@ -257,8 +260,13 @@ def _before_optimizer(optimizer: Any) -> None:
         Replay.running.before_optimizer()
     _stop_recording_ops()
     if _State.thread == get_ident() and _computes_real_values():
-        _own_work(_checks.before_optimizer, optimizer)
+        _own_work(_checks.before_optimizer, optimizer, _read_backward)
         _State.tape = Tape()
+
+
+def _read_backward() -> None:
+    if _State.thread == get_ident():
+        _own_work(_checks.read_backward)
 
 
 def _at_step_end(_: Any) -> None:
@@ -286,7 +294,7 @@ class _OpRecorder(_FunctionMode):
         was_busy = _State.is_busy
         is_on = tape.is_open and not (was_busy or tape.is_full) and _State.thread == get_ident()
         changes_state = is_on and (_changes_state(name) or "out" in keywords or keywords.get("inplace"))
-        call = safely(_SUBJECT, _begin_op, function, args, keywords) if changes_state else None
+        call = safely(_SUBJECT, _begin_op, function, args, keywords, may_draw=True) if changes_state else None
         try:
             _State.is_busy = was_busy or is_on
             result = function(*args, **keywords)
@@ -295,7 +303,8 @@ class _OpRecorder(_FunctionMode):
             raise
         finally:
             _State.is_busy = was_busy
-        if is_on and (call or name in _READS_A_NUMBER or isinstance(result, (torch.Tensor, tuple, list))):
+        is_new = isinstance(result, _MAY_HOLD_TENSORS) and not (args and result is args[0])
+        if is_on and (call or name in _READS_A_NUMBER or (is_new and result.__class__ is not torch.Size)):
             _own_work(_end_op, call, function, args, keywords, result)
         return result
 
@@ -306,12 +315,12 @@ def _changes_state(name: str) -> bool:
     return bool(_CHANGES_STATE.search(name))
 
 
-def _begin_op(function: Any, arguments: Any, keywords: Any) -> Call | None:
-    tensors = tensors_in((arguments, keywords))
+def _begin_op(function: Any, arguments: Any, keywords: Any, *, may_draw: bool) -> Call | None:
+    tensors = tensors_in((*arguments, *keywords.values()))
     is_loading_data = _State.tape.is_on_gpu and all(each.is_cpu and not each.requires_grad for each in tensors)
     if not tensors or is_loading_data or not _computes_real_values():
         return None
-    return _State.tape.begin(function, arguments, keywords, is_op=True)
+    return _State.tape.begin(function, arguments, keywords, is_op=True, may_draw=may_draw)
 
 
 def _end_op(call: Call | None, function: Any, arguments: Any, keywords: Any, result: Any) -> None:
@@ -319,9 +328,8 @@ def _end_op(call: Call | None, function: Any, arguments: Any, keywords: Any, res
     loss = tape.result_for(arguments[0]) if name in _READS_A_NUMBER and arguments else None
     if loss and loss.is_scalar and loss.requires_grad and is_ordinary(arguments[0]) and _computes_real_values():
         _checks.look_at_loss(tape, arguments[0], loss)
-    is_new = not isinstance(result, torch.Size) and not (arguments and result is arguments[0])
-    if call is None and is_new and not _MAKES_A_BLANK.search(name) and tensors_in(result):
-        call = _begin_op(function, arguments, keywords)
+    if call is None and not _MAKES_A_BLANK.search(name) and tensors_in(result):
+        call = _begin_op(function, arguments, keywords, may_draw=False)
     if call:
         tape.add(call, arguments[0] if result is None else result)
 
@@ -341,8 +349,11 @@ def _record_ops() -> None:
 def _stop_recording_ops() -> bool:
     """Says whether they were being recorded. The job may since have entered modes of its own, which stay."""
     core = torch._C
-    modes = [core._pop_torch_function_stack() for _ in range(core._len_torch_function_stack())]
+    count = core._len_torch_function_stack()
+    if count == 0:
+        return False
+    modes = [core._pop_torch_function_stack() for _ in range(count)]
     for mode in reversed(modes):
         if mode is not _RECORDER:
             core._push_on_torch_function_stack(mode)
-    return any(mode is _RECORDER for mode in modes)
+    return core._len_torch_function_stack() < count

@@ -11,11 +11,12 @@ from .nan_gradients import GradientCheck
 from .nan_origin import Search
 from .nan_replay import Symptom
 from .nan_tape import Modes, calling_line
-from .nan_tensors import is_ordinary, local_part, torch
+from .nan_tensors import has_nan, is_finite, is_ordinary, local_part, torch
 from .steps import Steps, is_stepping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     from .nan_tape import Call, Line, Result, Tape
@@ -45,8 +46,9 @@ class _Backward:
 
     def __init__(self, symptom: Symptom, losses: list[Any], step: int | None) -> None:
         self.symptom, self.step = symptom, step
-        self.losses = [_as_one_number(loss) for loss in map(local_part, losses) if is_ordinary(loss)]
-        self.gradients: GradientCheck
+        # `data` has a version of its own, so the check's write leaves a retained graph usable.
+        self.losses = [loss.data for loss in map(local_part, losses) if is_ordinary(loss)]
+        self.check: GradientCheck
 
 
 class Checks:
@@ -54,6 +56,7 @@ class Checks:
         self.optimizers, self.scalers = Instances(), Instances()
         self.has_seen_backward = False
         self._unread: _Backward | None = None
+        self._intercepted: dict[str, Any] = {}  # torch's own functions, by name, until the next read
         self._step_line: Line | None = None
         self._counts_at_step: dict[int, int] = {}  # by optimizer: the count of steps when it last stepped
         self._findings = 0
@@ -66,10 +69,27 @@ class Checks:
         self._started = monotonic()
         self._replayed_s = 0.0
 
-    def before_optimizer(self, optimizer: Any) -> None:
-        self.read_backward()
+    @property
+    def has_unread(self) -> bool:
+        return self._unread is not None
+
+    def before_optimizer(self, optimizer: Any, read_backward: Callable[[], None]) -> None:
+        """The GPU idles from the read to the optimizer's first kernel, so the read is put off until just before it."""
+        if self._unread and (name := _first_kernel(optimizer)):
+            self._intercept(name, read_backward)
+        else:
+            self.read_backward()
         self._step_line = calling_line()
         self._counts_at_step[id(optimizer)] = Steps.count
+
+    def _intercept(self, name: str, first: Callable[[], None]) -> None:
+        kernel = self._intercepted.setdefault(name, getattr(torch, name))
+
+        def intercepted(*arguments: Any, **keywords: Any) -> Any:
+            first()
+            return kernel(*arguments, **keywords)
+
+        setattr(torch, name, intercepted)
 
     def after_backward(self, tape: Tape, losses: list[Any], inside: Call | None) -> None:
         """`inside` is the outermost call, if the backward pass was made from within one."""
@@ -79,10 +99,11 @@ class Checks:
         symptom.backward_modes, symptom.tape_has_gap = Modes(), tape.has_gap
         backward = _Backward(symptom, losses, self._step())
         groups = (group for optimizer in self.optimizers.alive() for group in optimizer.param_groups)
-        backward.gradients = GradientCheck([weight for group in groups for weight in group["params"]])
-        if backward.gradients.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
+        backward.check = GradientCheck([weight for group in groups for weight in group["params"]], backward.losses)
+        if backward.check.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
             modules = {id(call.function): call.function for call in calls if hasattr(call.function, "parameters")}
-            backward.gradients = GradientCheck([weight for each in modules.values() for weight in each.parameters()])
+            weights = [weight for module in modules.values() for weight in module.parameters()]
+            backward.check = GradientCheck(weights, backward.losses)
         self._unread = backward
         # Waiting for the GPU costs least just before the optimizer, if that is sure to say when it starts.
         can_wait = Steps.count > 0 and not inside and not is_stepping() and not all(loss.is_cpu for loss in losses)
@@ -93,18 +114,20 @@ class Checks:
         backward, self._unread = self._unread, None
         if backward is None:
             return
+        while self._intercepted:
+            setattr(torch, *self._intercepted.popitem())
         self._announce()
-        symptom = backward.symptom
-        symptom.has_nan = any(value != value for value in (loss.item() for loss in backward.losses))
-        gradients_passed = backward.gradients.passed()
-        if symptom.has_nan:
-            self._report(symptom, backward.step)
-        elif gradients_passed:
+        if backward.check.passed():
             self._has_had_good_step, self._overflows = True, None
             self._recovered()
         elif not self._is_bad:
-            symptom.bad_parameters = backward.gradients.bad_parameters()
-            self._look_at_gradients(symptom, backward.step)
+            symptom = backward.symptom
+            symptom.has_nan = any(map(has_nan, backward.losses))
+            symptom.bad_parameters = backward.check.bad_parameters()
+            if symptom.has_nan:
+                self._report(symptom, backward.step)
+            elif symptom.bad_parameters or all(map(is_finite, backward.losses)):  # an infinite loss alone is no NaN
+                self._look_at_gradients(symptom, backward.step)
 
     def _look_at_gradients(self, symptom: Symptom, step: int | None) -> None:
         """A loss scaler overflows on purpose. Where a lower scale does not help, a replay without any decides."""
@@ -201,13 +224,25 @@ class Checks:
             emit("nan search", has_checked=True)
 
 
+def _first_kernel(optimizer: Any) -> str | None:
+    """The name of a function of torch's that it is sure to call before it changes a weight."""
+    if optimizer.__class__ not in (torch.optim.Adam, torch.optim.AdamW):
+        return None
+    group = optimizer.param_groups[0]
+    weight = group["params"][0] if group["params"] else None
+    if weight is None or weight.grad is None or not weight.is_cuda:
+        return None
+    if group["fused"]:
+        is_decoupled = group.get("decoupled_weight_decay", optimizer.__class__ is torch.optim.AdamW)
+        return "_fused_adamw_" if is_decoupled else "_fused_adam_"
+    is_plain = weight.__class__ is torch.nn.Parameter and not (group["differentiable"] or torch.is_tensor(group["lr"]))
+    is_default = group["fused"] is None and group["foreach"] is None
+    return "_foreach_mul_" if group["foreach"] or (is_default and is_plain) else None
+
+
 def _may_hold_origin(call: Call) -> bool:
     """A call with no results is still running, or has raised."""
     return call.function is not None and (call.leads_to_loss or not call.results or call.returned_nan())
-
-
-def _as_one_number(loss: Any) -> Any:
-    return loss.detach() if loss.numel() == 1 else loss.detach().max()
 
 
 def _is_gpu_idle() -> bool:

@@ -1,8 +1,8 @@
-"""Checks the gradients after a backward pass. Starting a check does not wait for the GPU; reading it does."""
+"""Checks a loss and its gradients. Starting a check does not wait for the GPU; reading it does."""
 
 from __future__ import annotations
 
-from .nan_tensors import INFINITY, is_ordinary, local_part, torch
+from .nan_tensors import INFINITY, is_finite, is_ordinary, local_part, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,70 +13,66 @@ if TYPE_CHECKING:
 _MOST_REWRITTEN_BYTES = 64 << 20
 
 
-class _Choice:
-    """Made again only when the gradients seem to be others, since looking at each takes time."""
+class _Plan:
+    """How to check some tensors. Looking at each takes time, so it is kept for all that seem to be the same."""
 
-    made_for: Any = None
-    one: Any = None  # the scale for GradScaler's check, if that is the one to use
-    zero: Any = None  # the flag that it sets
+    def __init__(self, tensors: list[Any]) -> None:
+        self.are_alike = all(map(is_ordinary, tensors)) and len({(each.device, each.dtype) for each in tensors}) == 1
+        self.scale = self.flag = None  # for GradScaler's check, if that is the one to use
+        if self.are_alike and tensors[0].dtype is torch.float32:
+            is_small = sum(tensor.nbytes for tensor in tensors) <= _MOST_REWRITTEN_BYTES
+            if tensors[0].is_cpu or (tensors[0].is_cuda and is_small):
+                self.scale, self.flag = tensors[0].new_ones(()), tensors[0].new_zeros(())
+
+
+_plans: dict[Any, _Plan] = {}
 
 
 class GradientCheck:
-    def __init__(self, parameters: list[Any]) -> None:
+    def __init__(self, parameters: list[Any], losses: list[Any]) -> None:
         self._parameters = parameters
-        self._flag: Any = None
-        self._norms: list[tuple[list[Any], Any]] = []  # for each device and dtype: its parameters, and their norms
-        gradients = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
-        self.is_empty = not gradients
-        kind = len(gradients), [(first.__class__, first.device, first.dtype) for first in gradients[:1]]
-        if kind != _Choice.made_for:
-            _Choice.made_for, _Choice.one = kind, _scale_for_quick_check(gradients)
-            _Choice.zero = None if _Choice.one is None else torch.zeros_like(_Choice.one)
-        if _Choice.one is None:
-            self._take_norms()
-        else:
-            self._flag = _Choice.zero
-            with torch.no_grad():
-                torch._amp_foreach_non_finite_check_and_unscale_(gradients, self._flag, _Choice.one)
-
-    def _take_norms(self) -> None:
-        groups: dict[Any, tuple[list[Any], list[Any]]] = {}
-        for parameter in self._parameters:
-            if parameter.grad is not None and is_ordinary(values := _values(parameter.grad)):
-                owners, gradients = groups.setdefault((values.device, values.dtype), ([], []))
-                owners.append(parameter)
-                gradients.append(values)
+        self._losses_apart = losses  # those that are not checked with the gradients, and so take a read of their own
+        self._norms: list[Any] = []  # for each device and dtype
+        self._owners: list[list[Any]] = []  # of the gradients in each of those
+        tensors = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
+        self.is_empty = not tensors
+        kinds = [(each.__class__, each.device, each.dtype) for each in (*tensors[:1], *losses)]
+        if len(set(kinds)) == 1 and all(loss.numel() == 1 for loss in losses):
+            tensors, self._losses_apart = tensors + losses, []
+        key = len(tensors), *kinds
+        plan = _plans.get(key) or _plans.setdefault(key, _Plan(tensors))
+        self._flag: Any = plan.flag
         with torch.no_grad():
-            for owners, gradients in groups.values():
-                self._norms.append((owners, torch.stack(torch._foreach_norm(gradients, INFINITY))))
+            if self._flag is not None:
+                torch._amp_foreach_non_finite_check_and_unscale_(tensors, self._flag, plan.scale)
+            elif plan.are_alike:
+                self._norms = [torch.stack(torch._foreach_norm(tensors, INFINITY))]
+                self._owners = [[parameter for parameter in parameters if parameter.grad is not None]]
+            else:
+                self._losses_apart = losses
+                self._take_norms_by_group()
+
+    def _take_norms_by_group(self) -> None:
+        groups: dict[Any, list[tuple[Any, Any]]] = {}
+        for parameter in self._parameters:
+            if parameter.grad is not None and is_ordinary(values := _values(parameter.grad).detach()):
+                groups.setdefault((values.device, values.dtype), []).append((parameter, values))
+        for group in groups.values():
+            self._owners.append([parameter for parameter, _ in group])
+            self._norms.append(torch.stack(torch._foreach_norm([values for _, values in group], INFINITY)))
 
     def passed(self) -> bool:
-        if self._flag is not None:
-            if is_set := self._flag.item():
-                _Choice.made_for = None  # so that the next check gets a new flag
-            return not is_set
-        return all(sum(norms.tolist()) < INFINITY for _, norms in self._norms)
+        if self._flag is not None and self._flag.item():
+            _plans.clear()  # so that the next check gets a new flag
+            return False
+        return all(sum(norms.tolist()) < INFINITY for norms in self._norms) and all(map(is_finite, self._losses_apart))
 
     def bad_parameters(self) -> list[Any]:
         """Those whose gradient is not finite. After GradScaler's check, clipping may have added to them."""
         if not self._norms:
-            self._take_norms()
-        return [
-            owners[index]
-            for owners, norms in self._norms
-            for index, norm in enumerate(norms.tolist())
-            if not norm < INFINITY
-        ]
-
-
-def _scale_for_quick_check(gradients: list[Any]) -> Any:
-    if not all(map(is_ordinary, gradients)) or len({gradient.device for gradient in gradients}) != 1:
-        return None
-    is_supported = {gradient.dtype for gradient in gradients} <= {torch.float32, torch.float16}
-    device, size = gradients[0].device, sum(gradient.nbytes for gradient in gradients)
-    if is_supported and (device.type == "cpu" or (device.type == "cuda" and size <= _MOST_REWRITTEN_BYTES)):
-        return torch.ones((), dtype=torch.float32, device=device)
-    return None
+            self._take_norms_by_group()
+        pairs = (pair for index, norms in enumerate(self._norms) for pair in zip(self._owners[index], norms.tolist()))  # noqa: B905
+        return [parameter for parameter, norm in pairs if not norm < INFINITY]
 
 
 def _values(gradient: Any) -> Any:

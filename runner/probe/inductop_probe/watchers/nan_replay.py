@@ -135,7 +135,8 @@ class Replay:
     def _call(self, call: Call) -> Any:
         with torch.inference_mode(call.modes.inference):
             call.modes.apply()
-            call.random.apply(with_torch=self._seed is None)
+            if call.random:
+                call.random.apply(with_torch=self._seed is None)
             arguments, keywords = replace(call.arguments, (Result, Input), self._tensor_for)
             self._undo.note_arguments([*arguments, *keywords.values()])
             with self._checking_ops():

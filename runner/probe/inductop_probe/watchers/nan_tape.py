@@ -48,13 +48,13 @@ class Input:
 
 
 class Call:
-    def __init__(self, function: Any, arguments: Any, *, is_op: bool) -> None:
+    def __init__(self, function: Any, arguments: Any, *, is_op: bool, may_draw: bool) -> None:
         self._function: Callable[[], Any] = lambda: function
         self.arguments = arguments  # positional and keyword, with a Result or an Input for each tensor
         self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
         self.line = calling_line()
         self.modes = Modes()
-        self.random = RandomState(torch_only=is_op or not _OtherRandom.is_needed())
+        self.random = RandomState(torch_only=is_op or not _OtherRandom.is_needed()) if may_draw else None
         self.bytes = 0  # of its inputs
         self.ran_compiled_code = False
         self.ran_backward = False
@@ -110,8 +110,8 @@ class _OtherRandom:
         return cls.is_drawn_from or cls.calls_to_try > 0
 
     @classmethod
-    def learn_from(cls, before: RandomState) -> None:
-        if cls.calls_to_try > 0:
+    def learn_from(cls, before: RandomState | None) -> None:
+        if before and cls.calls_to_try > 0:
             cls.calls_to_try -= 1
             cls.is_drawn_from |= before.position() != RandomState().position()
 
@@ -168,11 +168,16 @@ class Tape:
     def is_full(self) -> bool:
         return len(self.calls) >= _MOST_CALLS or self._bytes > _MOST_BYTES
 
-    def begin(self, function: Any, arguments: Any, keywords: Any, *, is_op: bool = False) -> Call:
+    def begin(
+        self, function: Any, arguments: Any, keywords: Any, *, is_op: bool = False, may_draw: bool = True
+    ) -> Call:
         """Before the call, which may change its arguments."""
         self._copies_left = _MOST_COPIES_A_CALL
         held = self._bytes
-        call = Call(function, replace((arguments, keywords), torch.Tensor, self._stand_in), is_op=is_op)
+        stand_ins = [
+            replace(given, torch.Tensor, self._stand_in) if given else given for given in (arguments, keywords)
+        ]
+        call = Call(function, stand_ins, is_op=is_op, may_draw=may_draw)
         call.bytes = self._bytes - held
         return call
 

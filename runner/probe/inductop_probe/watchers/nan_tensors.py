@@ -14,6 +14,7 @@ torch: Any = sys.modules["torch"]
 INFINITY = float("inf")
 
 _Tensor: Any = torch.Tensor
+_PLAIN = {int, float, bool, str, type(None)}
 _NO_DISPATCH = _Tensor.__torch_dispatch__
 
 
@@ -40,7 +41,11 @@ def tensors_in(value: Any) -> list[Any]:
         items = [getattr(value, name, None) for name in items.__dataclass_fields__]
     elif not isinstance(value, (tuple, list)):
         return []
-    return [tensor for item in items for tensor in tensors_in(item)]
+    found: list[Any] = []
+    for item in items:
+        if item.__class__ not in _PLAIN:
+            found += tensors_in(item)
+    return found
 
 
 def replace(value: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
