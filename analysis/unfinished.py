@@ -9,7 +9,7 @@ from ..model.requests import Process
 from ..model.run import Run
 from .units import size
 
-_ENDED_BY_SCRIPT = (-signal.SIGTERM, 128 + signal.SIGTERM)
+_ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _LOOK_S = 0.3  # the recorder looks at a script's Pythons more often than this
 
 
@@ -51,10 +51,14 @@ def _how_it_failed(process: Process, run: Run, job: Job) -> str | None:
     command = job.commands[process.id]
     status = command.status
     if status is None:
-        if process.left or _seems_a_helper(process, run, job):
+        if process.left or (command.in_background and _seems_a_helper(process, run, job)):
             return None
         return "never reached its exit, so it may have been killed"
-    if status in (0, -signal.SIGPIPE) or (command.in_background and status in _ENDED_BY_SCRIPT):
+    if status in (0, -signal.SIGPIPE):
+        return None
+    # `timeout` and a subshell hide from a Python that it is in the background.
+    was_ended_by_script = status in _ENDED_BY_SIGTERM and command.script_kills
+    if was_ended_by_script and (command.in_background or _outlived_a_foreground_python(process, run, job)):
         return None
     if status > 0:
         return f"exited with code {status}"
@@ -62,16 +66,19 @@ def _how_it_failed(process: Process, run: Run, job: Job) -> str | None:
 
 
 def _seems_a_helper(process: Process, run: Run, job: Job) -> bool:
-    """Where the signal is unknown: it ran in the background until a Python in the foreground had finished."""
+    """For a Python in the background whose signal is unknown."""
     command = job.commands[process.id]
-    if not command.in_background:
-        return False
     if command.seen_alive is None:  # it was gone before the recorder's next look
         return command.silent
+    return _outlived_a_foreground_python(process, run, job)
+
+
+def _outlived_a_foreground_python(process: Process, run: Run, job: Job) -> bool:
+    gone = process.left or (job.commands[process.id].seen_alive or 0) + _LOOK_S
     for other in run.requests.processes.values():
         its = job.commands.get(other.id)
         in_foreground = not its.in_background if its else other.id.pid == job.pid
-        if in_foreground and other.left and (process.started or 0) < other.left < command.seen_alive + _LOOK_S:
+        if in_foreground and other.left and (process.started or 0) < other.left < gone:
             return True
     return False
 
@@ -79,11 +86,11 @@ def _seems_a_helper(process: Process, run: Run, job: Job) -> bool:
 def _was_tried_again(failed: Process, run: Run, job: Job) -> bool:
     """Whether the script tried the same command again. If that failed too, it is reported in its turn."""
     command = job.commands[failed.id]
-    gone = failed.left or command.seen_alive or failed.started or 0
+    last_seen = max(failed.started or 0, failed.left or 0, command.seen_alive or 0)
     return any(
         (later.command, later.forked) == (failed.command, False)
         and job.commands.get(later.id, command).environment == command.environment  # not SEED=2 after SEED=1
-        and (later.started or 0) > gone
+        and (later.started or 0) > last_seen
         for later in run.requests.processes.values()
     )
 

@@ -4,17 +4,19 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from .job import Job
+from .job import Command, Job
 from .requests import Process, ProcessId
 from .run import Run
 
-_SHELLS = ("sh", "bash", "zsh", "dash", "fish", "make", "xargs", "parallel")
+_SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "busybox", "fish", "make", "xargs", "parallel")
 _PYTHON = re.compile(r"python[\d.]*|torchrun|accelerate|deepspeed|pytest|.*\.py")
 _TEST_RUNNERS = ("pytest", "py.test", "unittest")
 
 
 def runs_one_program(job: Job) -> bool:
     """Whether its exit code is a Python program's own. A script's is only that of its last command."""
+    if any(not command.silent and _is_run_by_jobs_shell(command, job) for command in job.commands.values()):
+        return False  # as in `./wrapper python train.py`
     names = [PurePath(word).name for word in job.command]
     for name in names:
         if _is_shell(name):
@@ -29,9 +31,13 @@ def is_script_command(process: Process, run: Run, job: Job) -> bool:
     command = job.commands.get(process.id)
     if command is None or is_tests_child(process, run, job):
         return False
-    if job.pid not in command.ancestors:
-        return command.parent_name == "slurmstepd"
-    return _is_shell(command.parent_name) or not any(_python_ancestors(process, run, job))
+    parent = command.programs[0] if command.programs else ""
+    if _is_shell(parent):
+        return True
+    if job.pid in command.ancestors:
+        return not any(_python_ancestors(process, run, job))
+    # Slurm started it, or it was orphaned at once, as by `(python a.py &)`.
+    return parent in ("slurmstepd", "systemd") or len(command.ancestors) == 1
 
 
 def is_tests_child(process: Process, run: Run, job: Job) -> bool:
@@ -46,6 +52,14 @@ def is_silent_check(process: Process, run: Run, job: Job) -> bool:
         return False
     command = job.commands.get(process.id)
     return command.silent if command else any(_python_ancestors(process, run, job))
+
+
+def _is_run_by_jobs_shell(command: Command, job: Job) -> bool:
+    """With no Python between the two."""
+    if job.pid not in command.ancestors:
+        return False
+    programs = command.programs[: command.ancestors.index(job.pid) + 1]
+    return any(map(_is_shell, programs)) and not any(map(_PYTHON.fullmatch, programs))
 
 
 def _is_shell(name: str) -> bool:

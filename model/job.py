@@ -129,9 +129,10 @@ class Command:
     """A Python that something other than a Python started, as a script does."""
 
     ancestors: tuple[int, ...] = ()  # pids, its parent's first
-    parent_name: str = ""
+    programs: tuple[str, ...] = ()  # the name of what each of those runs
     environment: int | None = None  # equal for equal environments
     in_background: bool = False
+    script_kills: bool = False  # its script has a `kill` command, so may have ended it
     silent: bool = False  # it is known to have printed nothing
     status: int | None = None  # its exit code, or -N for signal N
     seen_alive: float | None = None  # when the recorder last saw it

@@ -20,7 +20,9 @@ class ScriptsReader(Reader):
 
     def _command(self, record: Record, host: str) -> None:
         command = self._named(record, host)
-        command.ancestors, command.parent_name = tuple(map(int, record["ancestors"])), printable(record["parent_name"])
+        command.ancestors = tuple(map(int, record["ancestors"]))
+        command.programs = tuple(map(printable, record.get("programs", ())))
+        command.script_kills = bool(record.get("script_kills"))
         command.environment = int(record["environment"])
         command.in_background, command.silent = bool(record["in_background"]), bool(record["silent"])
 

@@ -6,7 +6,6 @@ import threading
 import time
 from contextlib import suppress
 from functools import cached_property
-from itertools import count
 from typing import TYPE_CHECKING
 
 from ...model.job import Ending
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
     from .processes import ProcessTree
 
 _TICK_S = 0.1
-_TICKS_A_MEASUREMENT = 5  # of the records' size
+_SLOW_TICK_S = 0.5  # when there is no script to follow and no keyboard to serve
 _FIRST_SAMPLE_S = 0.25  # a job that is over sooner is spared the start of psutil and NVML
 
 
@@ -66,12 +65,10 @@ class _Sampler:
         os.setsid()
         sampling = start_thread(self._sample)
         exits = ScriptExits(self._journal, self._job)
-        for tick in count():
-            if job_ended.wait(_TICK_S):
-                break
-            if tick % _TICKS_A_MEASUREMENT == 0:
-                self._journal.keep_records_within_room()
-            exits.update()
+        is_watching_closely = True
+        while not job_ended.wait(_TICK_S if is_watching_closely else _SLOW_TICK_S):
+            self._journal.keep_records_within_room()
+            is_watching_closely = exits.update() or self._prompts is not None
             self._look_for_requests()
         exits.finish()
         while self._journal.is_stopping and self._tree.has_members():

@@ -18,7 +18,7 @@ from ..probe.inductop_probe.scripts import EXIT_CODES, PID_WIDTH
 from ..probe.inductop_probe.system import append, read
 from ..store.journal import Journal
 from .forks import process_stat
-from .unprobed import pythons_below, records_of
+from .unprobed import is_python, pythons_below, records_of
 
 _STATE, _BORN, _WAIT_STATUS = 0, 19, 49  # among the fields that `process_stat` returns
 # From linux/pidfd.h. Of struct pidfd_info, only the mask and the exit code are used.
@@ -45,16 +45,21 @@ class ScriptExits:
         self._announced: dict[int, str] = {}  # by pid, when each was born
         self._watched: dict[int, _Watched] = {}
 
-    def update(self) -> None:
+    def update(self) -> bool:
+        """Says whether it should be called again soon, as it should while a script runs."""
         self._read_announcements()
-        for pid, ancestors in pythons_below(self._job):
+        is_script = False
+        with suppress(OSError):
+            is_script = not is_python(self._job)
+        for pid in pythons_below(self._job) if is_script else ():
             if pid not in self._watched:
                 with suppress(OSError, IndexError):  # it has just exited
                     born = process_stat(pid)[_BORN].decode()
-                    self._watched[pid] = _Watched(born, None, records_of(pid, ancestors))
+                    self._watched[pid] = _Watched(born, None, records_of(pid))
                     self._watched[pid].pidfd = _open_pidfd(pid)
         for pid, watched in list(self._watched.items()):
             self._look_at(pid, watched)
+        return is_script or bool(self._watched)
 
     def finish(self) -> None:
         deadline = time.monotonic() + _DYING_S

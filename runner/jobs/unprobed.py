@@ -1,7 +1,6 @@
 """Describes from outside a script's Pythons that the probe is not in, as after `PYTHONPATH=src python a.py`."""
 
 import os
-import signal
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,37 +9,36 @@ from pathlib import Path
 from typing import Any
 
 from ..probe.inductop_probe.records import HOST, digest
+from ..probe.inductop_probe.scripts import how_started
+from ..probe.inductop_probe.system import read
 
 _OPTIONS_WITH_VALUE = ("-X", "-W")
 
 
-def pythons_below(pid: int, ancestors: tuple[int, ...] = ()) -> Iterator[tuple[int, tuple[int, ...]]]:
-    """Each that no other Python started, with its ancestors, the parent first."""
-    with suppress(OSError):  # it has just exited, or there is no /proc
-        if Path(f"/proc/{pid}/exe").readlink().name.startswith("python"):
-            if ancestors:
-                yield pid, ancestors
-            return
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
-            yield from pythons_below(int(child), (pid, *ancestors))
+def is_python(pid: int) -> bool:
+    """Raises OSError if it has gone, or there is no /proc."""
+    return Path(f"/proc/{pid}/exe").readlink().name.startswith("python")
 
 
-def records_of(pid: int, ancestors: tuple[int, ...]) -> list[dict[str, Any]]:
-    """Those that the probe would have written at its start. Raises OSError if it has gone."""
-    folder = Path(f"/proc/{pid}")
-    arguments = os.fsdecode((folder / "cmdline").read_bytes()).split("\0")[:-1]
-    ignored = int((folder / "status").read_text(errors="replace").partition("SigIgn:")[2].split()[0], 16)
-    name = _script_name(arguments)
+def pythons_below(parent: int) -> Iterator[int]:
+    """Each that no other Python started."""
+    with suppress(OSError):
+        for child in map(int, read(f"/proc/{parent}/task/{parent}/children").split()):
+            with suppress(OSError):
+                yield from [child] if is_python(child) else pythons_below(child)
+
+
+def records_of(pid: int) -> list[dict[str, Any]]:
+    """Those that the probe would have written at its start. Raises OSError or IndexError if it has gone."""
+    arguments = os.fsdecode(read(f"/proc/{pid}/cmdline")).split("\0")[:-1]
+    name, facts = _script_name(arguments), how_started(pid)
     who = {"time": time.time(), "pid": pid, "rank": None}
-    process = {"host": HOST, "parent": ancestors[0], "name": name, "command": digest(repr(arguments))}
-    command = {
-        "ancestors": ancestors,
-        "parent_name": "",
-        "environment": digest(repr(sorted((folder / "environ").read_bytes().split(b"\0")))),
-        "in_background": bool(ignored >> (signal.SIGINT - 1) & 1) or os.getpgid(pid) != os.getpgid(ancestors[0]),
-        "silent": name == "-c",  # whether it printed is not known
-    }
-    return [{"kind": "process", **who, **process, "forked": False, "born": ""}, {"kind": "command", **who, **command}]
+    command = digest(repr(pid if name in ("", "-") else arguments))
+    process = {"host": HOST, "parent": facts["ancestors"][0], "name": name, "command": command}
+    return [
+        {"kind": "process", **who, **process, "forked": False, "born": ""},
+        {"kind": "command", **who, **facts, "silent": name == "-c"},  # whether it printed is not known
+    ]
 
 
 def _script_name(arguments: list[str]) -> str:

@@ -19,12 +19,14 @@ def announce(*, forked: bool = False) -> None:
     script = sys.argv[0] if sys.argv else ""
     if script == "-m" and "-m" in getattr(sys, "orig_argv", ()):  # Python has not yet looked for the module
         script = sys.orig_argv[sys.orig_argv.index("-m") + 1]
+    # Two scripts that are read from stdin have the same command line, but neither is a second try of the other.
+    words = getpid() if script in ("", "-") else getattr(sys, "orig_argv", sys.argv)
     announce_change(
         "process",
         host=HOST,
         parent=getppid(),
         name=script.rpartition("/")[2],
-        command=digest(repr(getattr(sys, "orig_argv", sys.argv))),  # the words themselves may hold secrets
+        command=digest(repr(words)),  # the words themselves may hold secrets
         forked=forked,
         born=_state(getpid())[1],
     )

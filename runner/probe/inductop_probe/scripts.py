@@ -11,7 +11,7 @@ import sys
 from .hooks import safely
 from .processes import announce_change
 from .records import HOST_KEY, RUN, digest
-from .system import append, getpid, getppid, read, reraise_if_the_jobs, signals
+from .system import append, getpid, read, reraise_if_the_jobs, signals, stat
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,22 +23,17 @@ EXIT_CODES = f"exit-codes-{HOST_KEY}"
 PID_WIDTH = 10
 
 _MOST_ANCESTORS = 32
+_LONGEST_SCRIPT = 1 << 20
+_SCRIPT_DESCRIPTORS = ("255", "10")  # where bash and dash keep the script that they are running
+_KILL_COMMANDS = {b"kill", b"pkill", b"killall"}
+_SHELL_PUNCTUATION = b"\0;&|(){}'\"`/"
 
 
 def announce_command() -> Callable[[], None]:
     """Returns what to call when the process exits in the ordinary way."""
-    ancestors = _ancestors()
-    # A shell ignores SIGINT in what it starts with &. With job control, it gives that a group of its own instead.
-    in_background = signals.getsignal(signals.SIGINT) == signals.SIG_IGN or os.getpgrp() != os.getpgid(getppid())
-    may_be_silent = in_background or sys.argv[:1] == ["-c"]
-    announce_change(
-        "command",
-        ancestors=[pid for pid, _ in ancestors],
-        parent_name=ancestors[0][1],
-        environment=digest(repr(sorted(os.environ.items()))),
-        in_background=in_background,
-        silent=may_be_silent,
-    )
+    facts = how_started(getpid())
+    may_be_silent = facts["in_background"] or sys.argv[:1] == ["-c"]
+    announce_change("command", **facts, silent=may_be_silent)
     if may_be_silent:
         _notice_first_output()
     pid = getpid()
@@ -46,33 +41,73 @@ def announce_command() -> Callable[[], None]:
     return lambda: _save_exit_code() if getpid() == pid else None
 
 
-def _ancestors() -> list[tuple[int, str]]:
-    """The pid and name of each, the parent first."""
-    found: list[tuple[int, str]] = []
-    pid = getppid()
-    while pid and len(found) < _MOST_ANCESTORS:
-        try:
-            name, _, fields = read(f"/proc/{pid}/stat").partition(b"(")[2].rpartition(b")")
-        except OSError:  # it has just exited, or is another user's and hidden
-            reraise_if_the_jobs()
-            return [*found, (pid, "")]
-        found.append((pid, name.decode(errors="replace")))
-        pid = int(fields.split()[1])
+def how_started(pid: int) -> dict[str, Any]:
+    """The fields of a `command` record. The recorder also calls it, for a Python that the probe is not in."""
+    ancestors = _ancestors(pid)
+    programs = [_program(each) for each in ancestors]
+    first_python = next((index for index, name in enumerate(programs) if name.startswith("python")), len(programs))
+    ignored_signals = int(read(f"/proc/{pid}/status").partition(b"SigIgn:")[2].split()[0], 16)
+    # A shell ignores SIGINT in what it starts with &. With job control, it gives that a group of its own instead.
+    ignores_ctrl_c = bool(ignored_signals & (1 << (signals.SIGINT - 1)))
+    return {
+        "ancestors": ancestors,
+        "programs": programs,
+        "environment": digest(repr(sorted(read(f"/proc/{pid}/environ").split(b"\0")))),
+        "in_background": ignores_ctrl_c or os.getpgid(pid) != os.getpgid(ancestors[0]),
+        "script_kills": any(map(_has_kill_command, ancestors[:first_python])),
+    }
+
+
+def _ancestors(pid: int) -> list[int]:
+    """The parent first."""
+    found: list[int] = []
+    while len(found) < _MOST_ANCESTORS and (fields := _read_or_nothing(f"/proc/{pid}/stat")):
+        pid = int(fields.rpartition(b")")[2].split()[1])
+        if not pid:
+            break
+        found.append(pid)
     return found
+
+
+def _program(pid: int) -> str:
+    """For a script, that is its shell."""
+    try:
+        return os.readlink(f"/proc/{pid}/exe").rpartition("/")[2]  # noqa: PTH115
+    except OSError:  # it is another user's
+        reraise_if_the_jobs()
+        return _read_or_nothing(f"/proc/{pid}/comm").decode(errors="replace").strip()
+
+
+def _has_kill_command(shell: int) -> bool:
+    """Nothing tells who sent a signal that ended a process, but a script without such a command did not."""
+    texts = [_read_or_nothing(f"/proc/{shell}/cmdline")]
+    texts += [_read_or_nothing(f"/proc/{shell}/fd/{number}") for number in _SCRIPT_DESCRIPTORS]
+    as_spaces = bytes.maketrans(_SHELL_PUNCTUATION, b" " * len(_SHELL_PUNCTUATION))
+    return not _KILL_COMMANDS.isdisjoint(b" ".join(texts).translate(as_spaces).split())
+
+
+def _read_or_nothing(path: str) -> bytes:
+    """A pipe or a terminal is not opened."""
+    try:
+        return read(path) if os.path.isfile(path) and stat(path).st_size <= _LONGEST_SCRIPT else b""  # noqa: PTH113
+    except OSError:
+        reraise_if_the_jobs()
+        return b""
 
 
 def _notice_first_output() -> None:
     """Until then, stdout and stderr have a `write` of ours. What goes to /dev/null is no output."""
     nowhere = os.stat(os.devnull)  # noqa: PTH116
     streams: list[Any] = [
-        stream
+        layer
         for stream in (sys.stdout, sys.stderr)
         if stream and not os.path.samestat(os.fstat(stream.fileno()), nowhere)
+        for layer in (stream, stream.buffer)
     ]
 
-    def noticing(original: Callable[[str], int]) -> Callable[[str], int]:
-        def write(text: str) -> int:
-            if text and streams:
+    def noticing(original: Callable[[Any], int]) -> Callable[[Any], int]:
+        def write(text: Any) -> int:
+            if streams and not (type(text) in (str, bytes) and len(text) == 0):
                 while streams:
                     stream: object = streams.pop()
                     vars(stream).pop("write", None)

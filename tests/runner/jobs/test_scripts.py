@@ -16,6 +16,7 @@ KERNEL_TELLS_SIGNALS = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]
 FILES = {
     "ok.py": "print('fine')",
     "killed.py": "import os; print('step 19/1000'); os.kill(os.getpid(), 9)",
+    "terminated.py": "import os, time; print('step 19/1000'); time.sleep(1); os.kill(os.getpid(), 15)",
     "exits.py": "import sys; sys.exit(3)",
     "raises_exit.py": "raise SystemExit('no data')",
     "catches_exit.py": "import sys\ntry: sys.exit(1)\nexcept SystemExit: pass",
@@ -65,6 +66,10 @@ def run_of(line, shell="bash"):
         ("timeout 100 python exits.py; true", "incomplete", "exits.py"),
         (f"python helper.py & {WAIT}; kill -9 $!; wait 2>/dev/null; python ok.py", "incomplete", "helper.py"),
         ("for seed in 1 2; do SEED=$seed python fails_once.py; done", "incomplete", "fails_once.py"),
+        ("python terminated.py & wait; python ok.py", "incomplete", "terminated.py"),
+        ("echo 'exit(4)' | python -; echo 'pass' | python -; true", "incomplete", "exited with code 4"),
+        ("python -c 'import sys; sys.stdout.buffer.write(b\"x\"); exit(5)'; true", "incomplete", "code 5"),
+        ("(python exits.py &) | cat; sleep 1", "incomplete", "exits.py"),
         ("python worker.py 2>log; true", "incomplete", "worker died of ZeroDivisionError"),
         ("python dies.py 2>/dev/null; python ok.py", "failed", "ZeroDivisionError"),
         ("python dies.py 2>log; python test_child.py", "failed", "ZeroDivisionError"),
@@ -88,6 +93,27 @@ def test_the_kernel_tells_a_helper_that_was_ended_from_a_job_that_was_killed():
     Path("ready").unlink()
     killed = run_of(f"python helper.py & {WAIT}; python ok.py; kill -9 $!; wait", "sh")
     assert why_unproven(killed).startswith("helper.py was killed by SIGKILL")
+
+
+@pytest.mark.skipif(not KERNEL_TELLS_SIGNALS, reason="needs Linux 6.15")
+@pytest.mark.parametrize("shell", ["bash", "sh"])
+def test_a_helper_under_timeout_in_an_inner_script_is_one_too(shell):
+    Path("inner").write_text(f"timeout 100 python helper.py & {WAIT}; python ok.py; cd /; kill $!; wait; sleep 0.3")
+    assert why_unproven(run_of(f"{shell} inner; true")) is None
+
+
+def test_a_wrapper_is_a_script_whatever_its_name():
+    Path("wrapper").write_text('#!/bin/sh\n"$@"\necho done\n')
+    Path("wrapper").chmod(0o755)
+    assert launch(["./wrapper", "python", "exits.py"]).returncode == 0
+    assert why_unproven(reopen()).startswith("exits.py exited with code 3")
+
+
+def test_a_python_that_was_seen_before_it_announced_itself_is_no_second_try_of_itself():
+    run = run_of("python killed.py | cat; true")
+    ((process_id, command),) = run.job.commands.items()
+    command.seen_alive = run.requests.processes[process_id].started - 0.01
+    assert why_unproven(run).startswith("killed.py")
 
 
 @pytest.mark.skipif(not KERNEL_TELLS_SIGNALS, reason="needs Linux 6.15")
