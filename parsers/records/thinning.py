@@ -8,61 +8,70 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import stringzilla
+
 OOM = b'"kind":"oom"'
 RECENT_BYTES = 1 << 20  # at the end, and before the first OOM, every sample is kept
 
 _SHARE_OF_AGE = 768  # which gives about 512 stretches for each doubling of age: enough for `growth` to look at
 _AFTER_OOM_BYTES = 1 << 16
-_ALLOCATOR, _GPUS, _PULSE = _KINDS = ('"kind":"memory"', '"kind":"sample"', '"kind":"pulse"')
-_NAMES_ITS_GPU = '"gpu":'  # only an allocator's first sample does
-_PID = re.compile(r'"pid":\d+')
-_NAMES_OF_SERIES = re.compile(r'"kind":"\w+"|"pid":\d+|"device":\d+')
+_SAMPLE_KINDS = (b'"kind":"memory"', b'"kind":"sample"', b'"kind":"pulse"')
+_NAMES_ITS_GPU = b'"gpu":'  # only an allocator's first sample does, so that one is kept
+_BEFORE_OTHER_KIND = re.compile(rb"\n(?!.*?(?:%b))" % b"|".join(_SAMPLE_KINDS))
+_PID = re.compile(rb'"pid":\d+')
+_NAMES_OF_SERIES = re.compile(rb'"kind":"\w+"|"pid":\d+|"device":\d+')
 
 
-class Stretch(NamedTuple):
+class ByteRange(NamedTuple):
     start: int
     end: int
     is_thinned: bool
 
 
-def stretches(start: int, end: int, first_oom: int | None) -> Iterator[Stretch]:
+def stretches(start: int, end: int, first_oom: int | None) -> Iterator[ByteRange]:
     for anchor in (min(end, first_oom + _AFTER_OOM_BYTES) if first_oom else start, end):
         while anchor - start > RECENT_BYTES:
             length = (anchor - start) // _SHARE_OF_AGE
-            yield Stretch(start, start + length, is_thinned=True)
+            yield ByteRange(start, start + length, is_thinned=True)
             start += length
         if start < anchor:
-            yield Stretch(start, anchor, is_thinned=False)
+            yield ByteRange(start, anchor, is_thinned=False)
             start = anchor
 
 
 def thinned(stretch: bytes) -> bytes:
     """Without the samples that a later one stands for. The lines that the stretch's edges cut are left as they are."""
-    lines = stretch.decode("latin-1").split("\n")  # text is searched twice as fast as bytes
-    kept = {0, len(lines) - 1}
-    kept.update(
-        index
-        for index, line in enumerate(lines)
-        if not (_ALLOCATOR in line or _GPUS in line or _PULSE in line) or _NAMES_ITS_GPU in line
-    )
-    samples = lines.copy()
-    for index in kept:
-        samples[index] = ""
-    kept.update(_last_of_each_series(samples))
-    return "\n".join(lines[index] for index in sorted(kept)).encode("latin-1")
+    start, end = stretch.find(b"\n"), stretch.rfind(b"\n")
+    if start == end:
+        return stretch
+    lines = stretch[start:end]  # each begins with a newline, and is known below by that newline's offset
+    counts = {kind: _count(lines, kind) for kind in _SAMPLE_KINDS}
+    kept = set(_last_of_each_series(lines, [kind for kind in counts if counts[kind]]))
+    if sum(counts.values()) != _count(lines, b"\n"):
+        kept.update(found.start() for found in _BEFORE_OTHER_KIND.finditer(lines))
+    if _count(lines, _NAMES_ITS_GPU):
+        kept.update(lines.rfind(b"\n", 0, found.start()) for found in re.finditer(_NAMES_ITS_GPU, lines))
+    chosen = (stretch[start + offset : stretch.index(b"\n", start + offset + 1)] for offset in sorted(kept))
+    return b"".join([stretch[:start], *chosen, stretch[end:]])
 
 
-def _last_of_each_series(samples: list[str]) -> Iterator[int]:
+def _last_of_each_series(lines: bytes, kinds: list[bytes]) -> Iterator[int]:
     """Goes backwards, until every kind and process has been met and the series have begun to repeat."""
-    text = "".join(samples)
-    awaited: set[str] = {kind for kind in _KINDS if kind in text}.union(_PID.findall(text))
-    seen: set[frozenset[str]] = set()
-    for index in reversed(range(len(samples))):
-        if samples[index]:
-            series = frozenset(_NAMES_OF_SERIES.findall(samples[index]))
-            if series not in seen:
-                seen.add(series)
-                awaited -= series
-                yield index
-            elif not awaited:
-                return
+    awaited = {*kinds, *_PID.findall(lines)}
+    seen: set[frozenset[bytes]] = set()
+    end = len(lines)
+    while kinds and end:
+        start = lines.rfind(b"\n", 0, end)
+        series = frozenset(_NAMES_OF_SERIES.findall(lines, start, end))
+        is_sample = not series.isdisjoint(kinds)
+        if is_sample and series not in seen:
+            seen.add(series)
+            awaited -= series
+            yield start
+        elif is_sample and not awaited:
+            return
+        end = start
+
+
+def _count(data: bytes, text: bytes) -> int:
+    return stringzilla.count(data, text)  # pyright: ignore[reportUnknownMemberType, reportUnknownVariableType]

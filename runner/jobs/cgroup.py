@@ -1,24 +1,24 @@
 """The limits on this process's memory and CPU: those of its cgroup, as Slurm and containers set, or the machine's."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from .forks import read_proc_file
+
 _ROOT = Path("/sys/fs/cgroup")
 _OWN_CGROUPS = Path("/proc/self/cgroup")
-# By the file that has the limit, in version 2 and version 1: that of the use, and the prefix of the totals in its stat.
+# For cgroups v2 and v1. The file that has the limit -> the file that has the usage, and the prefix in memory.stat.
 _MEMORY_FILES = {"memory.max": ("memory.current", ""), "memory.limit_in_bytes": ("memory.usage_in_bytes", "total_")}
 
 
-def read_figures(path: Path) -> dict[str, int]:
-    """Lines such as "RssAnon: 12 kB" and "anon 4096", in bytes. Raises OSError."""
-    figures: dict[str, int] = {}
-    for line in path.read_bytes().decode(errors="replace").splitlines():
-        name, value, unit = [*line.split(), "", "", ""][:3]
-        if value.isdecimal():
-            figures[name.rstrip(":")] = int(value) * (1024 if unit == "kB" else 1)
-    return figures
+def read_figures(path: Path | str, *names: str) -> dict[str, int]:
+    """Those that it has, in bytes, from lines such as "RssAnon: 12 kB" and "anon 4096". Raises OSError."""
+    text = "\n" + read_proc_file(str(path)).decode(errors="replace")
+    lines = re.findall(rf"\n({'|'.join(names)}):?\s+(\d+)( kB)?", text)
+    return {name: int(value) * (1024 if unit else 1) for name, value, unit in lines}
 
 
 class MemoryLimit:
@@ -39,9 +39,9 @@ class MemoryLimit:
         """The page cache counts as free, since the kernel gives it up before it kills anything."""
         if self._file:
             usage, prefix = _MEMORY_FILES[self._file.name]
-            with suppress(OSError, ValueError, KeyError):
-                stat = read_figures(self._file.with_name("memory.stat"))
-                cache = stat[f"{prefix}active_file"] + stat[f"{prefix}inactive_file"]
+            with suppress(OSError, ValueError):
+                stat = self._file.with_name("memory.stat")
+                cache = sum(read_figures(stat, f"{prefix}active_file", f"{prefix}inactive_file").values())
                 free = self.limit - int(self._file.with_name(usage).read_text()) + cache
                 return max(0, min(free, machine_available))
         return machine_available

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ..store import heartbeat
 from ..store.journal import Journal
-from .streams import Stream
+from .streams import OutputStream
 
 _READ_BYTES = 1 << 20  # the most that a pipe can hold
 _TERMINAL_READS = 32  # of 4 KiB each, which is more than a terminal can hold
@@ -62,7 +62,7 @@ class CopierLink:
 class _Channel:
     """One stream's way through the copier. While it has unsent bytes it is not read, so a slow reader slows the job."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: OutputStream) -> None:
         self.source: int | None = stream.source
         self.sink = stream.sink
         self.unsent = bytearray()
@@ -135,7 +135,7 @@ class _Channel:
 
 
 class Copier:
-    def __init__(self, journal: Journal, streams: list[Stream], link: CopierLink) -> None:
+    def __init__(self, journal: Journal, streams: list[OutputStream], link: CopierLink) -> None:
         self._journal = journal
         self._channels = [_Channel(stream) for stream in streams]
         self._link = link

@@ -12,7 +12,7 @@ from .launch import Launch
 from .prompts import Prompts
 from .recorder import Recorder
 from .signals import block_signals
-from .streams import Stream, ends_of, screen_stream
+from .streams import OutputStream, ends_of, screen_stream
 
 
 class DetachedLaunch(Launch):
@@ -25,7 +25,7 @@ class DetachedLaunch(Launch):
         release(ends_of([stream]))
         self._journal.close()
 
-    def _lead_session(self, stream: Stream) -> None:
+    def _lead_session(self, stream: OutputStream) -> None:
         """The copier leads the session of the job's terminal, since it is the last to leave."""
         block_signals()
         os.setsid()
@@ -42,7 +42,7 @@ class DetachedLaunch(Launch):
     def _recorder_died(self) -> None:
         self._journal.abandoned()
 
-    def _record(self, stream: Stream, link: CopierLink) -> None:
+    def _record(self, stream: OutputStream, link: CopierLink) -> None:
         """No signal is passed on: one that reaches us here was sent to every process, the job included."""
 
         def take_terminal() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 _ARGUMENTS_START, _ARGUMENTS_END = 45, 46  # among the fields that `process_stat` returns
 _DESCRIPTORS_NEEDED = 32
+_LONGEST_PROC_FILE = 1 << 16
 _SELECT_LIMIT = 1024  # poll has none, but on macOS it cannot watch a terminal
 
 
@@ -69,9 +70,18 @@ def keep_only(descriptors: Collection[int]) -> None:
     release(set(open_descriptors()) - set(descriptors))
 
 
+def read_proc_file(path: str) -> bytes:
+    """For the short files of /proc and /sys that are read many times a second. Raises OSError."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(file, _LONGEST_PROC_FILE)
+    finally:
+        os.close(file)
+
+
 def process_stat(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat from the state on. Raises OSError where there is no /proc."""
-    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    return read_proc_file(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def rename(name: str, arguments: Collection[str] = ()) -> None:

@@ -40,11 +40,11 @@ class _Process:
 class HostSampler:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        machine = read_figures(_MEMINFO)
+        machine = read_figures(_MEMINFO, "MemTotal", "Shmem")
         self._limit = MemoryLimit(machine["MemTotal"])
         self._shared_before = machine.get("Shmem", 0)
         self._processes: dict[int, _Process] = {}
-        self._walking_s = _MOST_WALKING_SAVED_UP_S  # that may be spent now
+        self._walking_s = _MOST_WALKING_SAVED_UP_S  # the allowance: CPU time that may be spent on walks now
         self._started = self._sampled = self._cpu_recorded = time.monotonic()
         journal.record("host", limit=self._limit.limit, by_cgroup=self._limit.by_cgroup, cores=cores_allowed())
 
@@ -57,7 +57,8 @@ class HostSampler:
             return None
         self._walk_workers(elapsed, now)
         self._record_cpu(now)
-        processes, machine = self._processes.values(), read_figures(_MEMINFO)
+        processes = self._processes.values()
+        machine = read_figures(_MEMINFO, "MemAvailable", "Shmem")
         own = sum(each.anonymous for each in processes if not each.is_worker)
         in_workers = sum(max(0, each.anonymous - (each.inherited or 0)) for each in processes if each.is_worker)
         # Many processes may map the same shared memory, or a data set that lay in /dev/shm before the job began.
@@ -70,16 +71,15 @@ class HostSampler:
         known, self._processes, cpu_s = self._processes, {}, 0.0
         for pid in pids:
             with suppress(OSError, LookupError):  # it has just exited
-                stat, status = process_stat(pid), read_figures(Path(f"/proc/{pid}/status"))
+                stat = process_stat(pid)
+                status = read_figures(f"/proc/{pid}/status", "RssAnon", "VmSwap", "RssShmem")
                 process = known.get(pid) or _Process(now)
                 process.anonymous, process.shared_mapped = status["RssAnon"] + status["VmSwap"], status["RssShmem"]
                 process.is_worker = bool(int(stat[_FLAGS]) & _FORKED_WITHOUT_EXEC) and int(stat[_PARENT]) in pids
                 if process.inherited is None and process.is_worker:
                     process.inherited = process.anonymous
-                before, process.cpu_s = (
-                    process.cpu_s,
-                    (int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS])) / _TICKS_A_SECOND,
-                )
+                before = process.cpu_s
+                process.cpu_s = (int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS])) / _TICKS_A_SECOND
                 cpu_s += max(0, process.cpu_s - before)
                 if pid not in known:
                     process.recorded_cpu_s = process.cpu_s
@@ -93,11 +93,10 @@ class HostSampler:
             if process.is_worker and self._walking_s > 0:
                 began, process.walked = time.thread_time(), now
                 with suppress(OSError, KeyError):
-                    pages = read_figures(Path(f"/proc/{pid}/smaps_rollup"))
+                    pages = read_figures(f"/proc/{pid}/smaps_rollup", "Anonymous", "Swap", "Private_Dirty", "Pss_Anon")
                     # Private_Dirty also has the shared memory and written files that no other process maps.
-                    private = min(
-                        pages["Private_Dirty"] - process.shared_mapped, pages.get("Pss_Anon", pages["Anonymous"])
-                    )
+                    private = pages["Private_Dirty"] - process.shared_mapped
+                    private = min(private, pages.get("Pss_Anon", pages["Anonymous"]))  # it came with Linux 5.3
                     process.inherited = pages["Anonymous"] + pages["Swap"] - max(0, private)
                 self._walking_s -= time.thread_time() - began
 

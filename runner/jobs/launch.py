@@ -19,7 +19,7 @@ from .copier import Copier, CopierLink
 from .environment import cold_variables, known_settings, monitoring_variables
 from .forks import fork_orphan, keep_only, release, rename, require_spare_descriptors
 from .program import Program, StartError
-from .streams import Stream, ends_of, reserve_closed_streams
+from .streams import OutputStream, ends_of, reserve_closed_streams
 
 _LEFT_RUNNING_POLL_S = 2.0
 
@@ -49,7 +49,7 @@ class Launch(ABC):
             self._remove_cold_caches()
             raise
 
-    def _start_job(self, streams: list[Stream], link: CopierLink, prepare: Callable[[], None]) -> int:
+    def _start_job(self, streams: list[OutputStream], link: CopierLink, prepare: Callable[[], None]) -> int:
         def connect() -> None:
             prepare()
             for stream in streams:
@@ -66,7 +66,7 @@ class Launch(ABC):
             link.wait_until_delivered(None)
             raise
 
-    def _copy(self, streams: list[Stream], link: CopierLink) -> None:
+    def _copy(self, streams: list[OutputStream], link: CopierLink) -> None:
         passed = [each for stream in streams for each in (stream.source, stream.sink) if each is not None]
         keep_only([*passed, link.requests, link.replies_writer, *self._journal.descriptors])
         rename("output-copier")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .terminal import OUTPUT_FLAGS, copy_size
 
 
-class Stream(NamedTuple):
+class OutputStream(NamedTuple):
     source: int  # our end
     jobs_end: int
     numbers: tuple[int, ...]  # the job's descriptors that lead into it
@@ -22,23 +22,23 @@ def reserve_closed_streams() -> None:
     os.close(placeholder)
 
 
-def passing_streams() -> list[Stream]:
+def passing_streams() -> list[OutputStream]:
     """One for each place that our stdout and stderr go to. Where that is one place, sharing keeps their order."""
     places: dict[tuple[int, int], list[int]] = {}
     for number in (1, 2):
         if os.get_inheritable(number):
             status = os.fstat(number)
             places.setdefault((status.st_dev, status.st_ino), []).append(number)
-    return [Stream(*_ends_like(numbers[0]), tuple(numbers), numbers[0]) for numbers in places.values()]
+    return [OutputStream(*_ends_like(numbers[0]), tuple(numbers), numbers[0]) for numbers in places.values()]
 
 
-def screen_stream() -> Stream:
+def screen_stream() -> OutputStream:
     """Under a screen, the job has a terminal of its own for all three streams."""
     ours, jobs = _ends_like(1)
-    return Stream(ours, jobs, (0, 1, 2) if os.isatty(jobs) else (1, 2), None)
+    return OutputStream(ours, jobs, (0, 1, 2) if os.isatty(jobs) else (1, 2), None)
 
 
-def ends_of(streams: list[Stream]) -> list[int]:
+def ends_of(streams: list[OutputStream]) -> list[int]:
     return [end for stream in streams for end in (stream.source, stream.jobs_end)]
 
 

@@ -21,6 +21,7 @@ from .secrets import masked
 
 # The status file is made at full size and rewritten in place, so that a full disk can still be reported.
 _STATUS_BYTES = 4096
+_CHECK_RECORDS_EVERY_S = 0.5
 _LOG_BYTES, _LAST_OUTPUT_NS, _IS_STOPPING, _LOG_IS_BINARY = range(4)  # places in the shared memory
 
 
@@ -43,6 +44,7 @@ class Journal:
         self._shared[_LAST_OUTPUT_NS] = int(header["started"] * 1e9)
         self._room = Room(saved, limit)
         self.records_are_full = False
+        self._next_records_check = 0.0
         self._writing_status = threading.Lock()
         self._command: list[str] = header["command"]
         self._scrubber = Scrubber(self._command)
@@ -105,6 +107,9 @@ class Journal:
 
     def keep_records_within_room(self) -> None:
         """Call it often. The probes write nothing but answers while the run has a file named records-full."""
+        if time.monotonic() < self._next_records_check:
+            return
+        self._next_records_check = time.monotonic() + _CHECK_RECORDS_EVERY_S
         are_full = self._room.shares(records_size(self.saved)).records_are_full
         if are_full != self.records_are_full:
             self.records_are_full = are_full
@@ -154,7 +159,7 @@ class Journal:
     def _without_secrets(self, data: bytes) -> bytes:
         """Jobs often print their arguments."""
         text, before = self._recent + data, len(self._recent)
-        self._recent = text[-self._scrubber.longest :]
+        self._recent = self._scrubber.unfinished_end(text)
         spans = [(start, end) for start, end in self._scrubber.spans(text) if end >= before]
         for start, _ in spans:
             if start < before:  # it began in what is already saved

@@ -16,7 +16,7 @@ _SLURM_TASK = (*_SLURM_JOB, "SLURM_STEP_ID", "SLURM_PROCID")
 _SPARE_FOLDER = Path("/tmp")
 
 
-class Start(NamedTuple):
+class JobStart(NamedTuple):
     """A launch, whether or not it could be saved."""
 
     time: float
@@ -36,7 +36,7 @@ def our_origin() -> tuple[str, ...]:
     return *slurm, digest(f"{pid_namespace()} {os.getsid(0)}")
 
 
-def choose_last(starts: list[Start], ended: Callable[[Path], float]) -> tuple[Start, Start] | None:
+def choose_last(starts: list[JobStart], ended: Callable[[Path], float]) -> tuple[JobStart, JobStart] | None:
     """The one that `last` names, and the newest. Both are from the current folder, if any is."""
     here = current_folder_digest()
     if any(start.folder == here for start in starts):
@@ -45,7 +45,7 @@ def choose_last(starts: list[Start], ended: Callable[[Path], float]) -> tuple[St
         return None
     origin = our_origin()
 
-    def closeness(start: Start) -> list[bool]:
+    def closeness(start: JobStart) -> list[bool]:
         return [bool(ours) and ours in start.origin for ours in origin]
 
     newest = max(starts, key=lambda start: start.time)
@@ -66,10 +66,10 @@ def note_unsaved(runs: Path) -> None:
             return
 
 
-def unsaved_starts(runs: Path) -> Iterator[Start]:
+def unsaved_starts(runs: Path) -> Iterator[JobStart]:
     for path, time in _notes(runs):
         folder, *origin = path.name.removeprefix(f"{_prefix(runs)}-").split("-")
-        yield Start(time, folder, tuple(origin), None)
+        yield JobStart(time, folder, tuple(origin), None)
 
 
 def forget_unsaved(runs: Path) -> None:

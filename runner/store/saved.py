@@ -15,7 +15,7 @@ from ...model.job import Ending, Gap, Job, Prompt, Sizes
 from ...model.text import printable
 from ..errors import InputError
 from . import heartbeat
-from .last import Start, choose_last, current_folder_digest, digest, unsaved_starts
+from .last import JobStart, choose_last, current_folder_digest, digest, unsaved_starts
 from .secrets import masked
 
 FORMAT = 1
@@ -249,9 +249,9 @@ def list_saved() -> list[SavedRun]:
 def _last() -> SavedRun | None:
     jobs = {saved.folder: job for saved, job in _newest_first()}
     starts = [
-        Start(job.started, digest(job.folder), job.origin, run)
+        JobStart(job.started, digest(job.folder), job.origin, run)
         if job
-        else Start(_modified(run / HEADER), None, (), run)
+        else JobStart(_modified(run / HEADER), None, (), run)
         for run, job in jobs.items()
     ]
     found = choose_last([*starts, *unsaved_starts(runs_folder())], _ended)

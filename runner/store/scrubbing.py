@@ -15,7 +15,6 @@ from .secrets import TOKENS, Span, is_log_word, secrets_in
 
 _SHORTEST = 8  # a shorter one could be part of any word or number
 _LONGEST_TOKEN = 2048
-# Most output has no word as long as a token, and one pass shows that.
 _AS_WORDS = bytes(ord("w" if chr(byte).isalnum() or chr(byte) in "_-" else " ") for byte in range(256))
 _SHORTEST_TOKEN = b"w" * 20
 _CHUNK = 1 << 20
@@ -37,12 +36,21 @@ class Scrubber:
         """A file's name is left alone."""
         secrets = [each for each in secrets_in(command) if len(each) >= _SHORTEST and not os.path.lexists(each)]
         self._rules = [rule for secret in secrets for rule in _rules(secret, for_records)]
-        self.longest = _LONGEST_TOKEN + max((len(rule.needle) for rule in self._rules), default=0)
+        self._longest = _LONGEST_TOKEN + max((len(rule.needle) for rule in self._rules), default=0)
         self.knows_secrets = bool(secrets)
 
     def spans(self, data: bytes) -> list[Span]:
-        rules = [*self._rules, *_TOKEN_RULES] if _SHORTEST_TOKEN in data.translate(_AS_WORDS) else self._rules
-        return [found.span(1) for needle, pattern in rules if needle in data for found in pattern.finditer(data)]
+        # Two quick tests rule out most output: it lacks some byte of a token's needle, or has no word as long as one.
+        tokens = [rule for rule in _TOKEN_RULES if all(map(data.__contains__, rule.needle))]
+        if tokens and _SHORTEST_TOKEN not in data.translate(_AS_WORDS):
+            tokens = []
+        rules = [rule for rule in (*self._rules, *tokens) if rule.needle in data]
+        return [found.span(1) for rule in rules for found in rule.pattern.finditer(data)]
+
+    def unfinished_end(self, data: bytes) -> bytes:
+        """The part in which a secret may have begun, to be looked at again with what follows."""
+        end = data[-self._longest :]
+        return end if self.knows_secrets else end.rpartition(b"\n")[2]  # no token spans lines
 
     def scrubbed(self, data: bytes) -> bytes:
         return with_asterisks(data, self.spans(data))

@@ -71,7 +71,7 @@ _INNER_SETTINGS = tuple(
 # Tokens that are known by their own shape, each under a piece of text that it always holds.
 TOKENS = {
     "hf_": r"(hf_[A-Za-z0-9]{20,})",
-    **{f"gh{kind}_": rf"(gh{kind}_[A-Za-z0-9]{{20,}})" for kind in "pousr"},
+    "gh": r"(gh[pousr]_[A-Za-z0-9]{20,})",
     **{start: rf"({start}[\w-]{{20,}})" for start in ("github_pat_", "wandb_v1_", "glpat-")},
     "xox": r"(xox[abprs]-[\w-]{20,})",
     "sk-": r"(sk-(?<![\w/-]sk-)(?=[\w-]*\d)[\w-]{20,})",
