@@ -158,6 +158,7 @@ NOT_TRAININGS = {
     "sampling": loop("Denoising step {n}/100 sigma=0.{n}"),
     "decoding": loop("[2027-01-01 {clock}] Decode batch. #running-req: 1, #token: {n}, gen throughput (token/s): 55.1"),
     "server": loop('INFO:     10.0.0.1:{n} - "POST /v1/step/{n} HTTP/1.1" 200 OK'),
+    "latencies": loop("step {n}/60 latency {loss} ms"),
     "batch sizes": loop("batch {n}: latency {loss} ms, 900 img/s"),
     "benchmark": loop("iter {n}: {loss} ms"),
     "ping": loop("round {n}/100: 5 packets sent, packet loss 0%"),

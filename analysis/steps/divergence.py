@@ -90,7 +90,7 @@ def _is_finite_trial(run: Run, other: Training, training: Training, streak: Stre
         return False
     if other is training:
         return True
-    same_script = other.track.key.counter == training.track.key.counter and other.loss == training.loss
+    same_script = other.points[0].sample.form == training.points[0].sample.form and other.loss == training.loss
     same_steps = other.points[0].step == training.points[0].step and other.points[-1].x >= streak.x
     return same_script and same_steps and run.sources[other.source].rank is None
 

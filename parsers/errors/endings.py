@@ -91,6 +91,8 @@ _SLURM_REFUSALS = (
 )
 _GIVING_UP = [each for word in ("stopping", "aborting", "terminating", "exiting") for each in (word, word.title())]
 _GPU_LIBRARIES = ("CUDA", "Cuda", "HIP", "NCCL", "ROCm", "CUTLASS")
+_BAD_STATES = ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL")  # as Slurm's seff prints them
+_MESSAGE_START = r"(?:^|(?:[-:\]=*]|[^\x00-\x7f]) )"  # after a logger's prefix, a rule or an emoji
 _CODE = r"(?P<code>-?\d{1,3})"
 _RANK = r"(?P<rank>\d{1,6})"
 
@@ -512,6 +514,25 @@ ENDINGS = (
         "wandb", [" to finish... (failed "], rf"wandb: Waiting for W&B process to finish\.\.\. \(failed {_CODE}\)",
         "wandb: Waiting for W&B process to finish... (failed 1).",
         "Waiting for the upload to finish... (failed 1)"),
+    _exit(
+        "the job's script", spellings([" with exit ", " with "], ["code", "status"]),
+        rf"{_MESSAGE_START}(?:Training|Job(?: \d+)?|Script) (?:failed|finished|exited|ended|completed) with (?:exit )?"
+        rf"(?:code|status):? {_CODE}\W*(?:at .*)?$",
+        "Training failed with exit code 1", "Training of sample 3 failed with exit code 1",
+    )._replace(needs=Evidence.PROGRESS),
+    _exit(
+        "the job's script", ["Exit code", "Exit Code", "Exit status", "Process exited with "],
+        rf"^(?:Exit (?:[Cc]ode|status):?|Process exited with (?:exit )?code) {_CODE}$",
+        "Exit code: 1", "Exit code: 0")._replace(needs=Evidence.OUTPUT),
+    EndingRow(
+        "job ended", spellings("State: ", _BAD_STATES), rf"^(State: (?:{'|'.join(_BAD_STATES)})) \(exit code \d+\)$",
+        "State: TIMEOUT (exit code 0)", "State: FAILED (retrying)", role="consequence", kind="launcher"),
+    EndingRow(
+        "gave up", ["Training failed", "rror during training", "Invalid loss, "],
+        rf"{_MESSAGE_START}((?:Training failed(?: with error)?|Error during training)(?:[:!].*|\.?)"
+        r"|Invalid loss, terminating training)$",
+        "ERROR: Training failed: no such column", "Training failed to improve the score",
+        role="consequence", kind="launcher", needs=Evidence.PROGRESS),
     _exit(
         "tox", [": FAIL code "], rf"\w: FAIL code {_CODE} \(",
         "  lint: FAIL code 1 (4.00=setup[0.90]+cmd[3.10] seconds)", "sample 3: FAIL code 1 of 5"),

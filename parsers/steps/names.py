@@ -23,7 +23,7 @@ _OTHER_WORK = _words(
     "loading downloading download fetching map filter tokenizing saving writing processed processing generating "
     "generation generate sampling decode decoding prefill denoising warmup benchmark "
     "capturing calibrating calibration rollout scanning caching extracting packing preparing converting reading "
-    "loaded resumed resuming restored"
+    "loaded resumed resuming restored latency"
 )
 _INFERENCE = _words("infer inferring inference predict predicting")
 # A name starts after the last of these: they join a sentence, or end a logger's prefix.
@@ -74,7 +74,7 @@ _NOT_GPU_MEMORY = _words("cpu host ram rss shared free avail available total cap
 _SCORES = _words(
     "acc accuracy f1 auc auroc auprc iou miou dice dsc psnr ssim lpips fid bleu rouge rougel meteor cider wer cer "
     "map ap recall precision ndcg mrr ppl perplexity bpb loss mse rmse mae r2 reward return score success "
-    "correct correctness passed compiled speedup top em match pass error err pearson spearman win"
+    "correct correctness passed compiled speedup top em match pass error err diff pearson spearman win"
 )
 _SPEEDS = _words("throughput latency fps qps tps tflops gflops bandwidth ttft tpot itl speed")
 _SETTING_UP = _words("loading downloading download fetching saving init clock data")

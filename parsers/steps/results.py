@@ -124,10 +124,12 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
         if name and (found["sign"] or is_label or follows_figure or names.is_measure(name.rpartition(" ")[2])):
             figures[found.start("value")] = _figure(name, found["value"], found["total"], found["unit"])
     for found in (*_RATE_FIRST.finditer(message), *_SHARE_FIRST.finditer(message)):
-        if found.start("value") not in figures and not names.is_setting_up(message):
+        if not figures.get(found.start("value")) and not names.is_setting_up(message):
             total = found.groupdict().get("total")
             label = None if total else _LABEL.fullmatch(message, 0, found.start())
-            name, unit = (label[1], f" {found['name']}") if label else (found["name"], None)
+            name, unit = found["name"], None
+            if label and not names.is_setting(label[1]):
+                name, unit = label[1], f" {name}"
             figures[found.start("value")] = _figure(name, found["value"], total, unit)
     last = _SENTENCE.match(message)
     if last and not figures.get(last.start("value")) and _starts_with_measure(last["name"]):
@@ -141,7 +143,8 @@ def _starts_with_measure(sentence: str) -> bool:
 
 def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figure | None:
     """A whole or a round number is a count or a setting, unless its name or its unit says that it is a measure."""
-    if not name or names.is_setting(name):
+    is_timed = (unit or "").endswith(("ms", "us")) and not names.is_setting_up(name) and "timeout" not in name.lower()
+    if not name or (names.is_setting(name) and not is_timed):  # `torch: 0.6 ms` is no version
         return None
     kind = names.result_kind(name, unit or "")
     if "." not in value and not (kind == "speed" or (names.is_measure(name) and (total or unit))):
