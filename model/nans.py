@@ -46,7 +46,8 @@ class BadValue(NamedTuple):
     @property
     def frame(self) -> Frame | None:
         """In a model that is all a library's, the library's line says more than the one that called the model."""
-        return last_user_frame(self.frames[1:]) or (self.frames[-1] if self.frames else None)
+        inside = self.frames[1:]
+        return last_user_frame(inside) or (inside[-1] if inside else last_user_frame(self.frames))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,10 @@
 """What is said of the NaNs that the probe reports."""
 
+from pathlib import Path
+
 import pytest
 from inside_kit import fed, text_of
+from screen_kit import asynchronous, watching
 
 from inductop.analysis.verdict import judge
 from inductop.cli.reports.as_json import report_data
@@ -11,6 +14,7 @@ from inductop.views.headline import headline
 from inductop.views.nans import nan_pane
 from inductop.views.sheet.cells import ViewOptions
 
+ON_A_GPU = Path(__file__).parent.parent / "saved" / "nan"
 CHECKED = {"kind": "nan search", "has_checked": True}
 OVER = {"kind": "nan over", "number": 1, "log_bytes": 0}
 FRAMES = [["/job/train.py", 58, "<module>", "loss = model(x)"], ["/job/model.py", 30, "forward", "y = x.log()"]]
@@ -94,6 +98,7 @@ def test_a_float16_gradient_that_overflows_and_is_skipped_is_some_scalers_doing(
 def test_in_a_model_that_is_all_a_librarys_the_line_is_the_librarys():
     frames = [FRAMES[0], ["/env/site-packages/transformers/modeling_llama.py", 66, "forward", ""]]
     assert origin_in(fed(nan(start=op(frames=frames))))["code_line"] == 66
+    assert origin_in(fed(nan(phase="batch", start={"frames": frames[1:]})))["path"] is None  # Trainer made the call
 
 
 @pytest.mark.parametrize(
@@ -115,3 +120,15 @@ def test_the_advice_follows_the_op(fields, advice):
 
 def test_an_op_with_no_known_fault_gets_no_advice():
     assert said(ended(nan(start=op("linalg_cholesky_ex")))).advice is None
+
+
+@asynchronous
+async def test_a_real_run_opens_on_the_origin_one_key_from_its_code():
+    async with watching(ON_A_GPU, until="NaN began at step 241, in the forward pass of blocks.2.router") as screen:
+        await screen.sees("▸ ✗ model.py:15  mul in blocks.2.router (Router) gave NaN")
+        await screen.sees("before it, model.py:14  log")
+        assert "--find-nan --" not in screen.text
+        await screen.press("e")
+        await screen.sees("/workspace/gpt/model.py is not on this machine")
+        await screen.press("enter")
+        await screen.sees("x, entropy = block(x)")
