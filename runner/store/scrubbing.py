@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .secrets import TOKENS, Span, is_log_word, secrets_in
+from .secrets import TOKENS, Span, holds_log_word, is_log_word, secrets_in
 
 _SHORTEST = 8  # a shorter one could be part of any word or number
 _LONGEST_TOKEN = 2048
@@ -33,7 +33,7 @@ _TOKEN_RULES = [_Rule(needle.encode(), re.compile(pattern.encode())) for needle,
 
 class Scrubber:
     def __init__(self, command: Sequence[str] = (), *, for_records: bool = False) -> None:
-        """A file's name is left alone."""
+        """A value that is the name of a file is not taken for a secret."""
         secrets = [each for each in secrets_in(command) if len(each) >= _SHORTEST and not os.path.lexists(each)]
         self._rules = [rule for secret in secrets for rule in _rules(secret, for_records)]
         self._longest = _LONGEST_TOKEN + max((len(rule.needle) for rule in self._rules), default=0)
@@ -81,7 +81,7 @@ def _rules(secret: str, for_records: bool) -> Iterator[_Rule]:
         where_named = [_AFTER_ITS_NAME + found + rb"(?!\w)", b":" + found + b"@"]
         if is_log_word(secret):
             patterns = where_named
-        elif _PLAIN_NAME.fullmatch(secret):  # it could be a figure's name, or a record's field or kind
+        elif _PLAIN_NAME.fullmatch(secret) or holds_log_word(secret):  # it could name a figure, or a record's field
             not_a_fields_value = rb'(?<!":")' if for_records else b""
             patterns = [*where_named, not_a_fields_value + rb"(?<![_/])" + found + _NOT_A_LABEL]
         else:

@@ -16,6 +16,8 @@ _SECRET_KINDS = {
     *("access", "account", "admin", "api", "app", "auth", "client", "encryption", "license", "master", "private"),
     *("secret", "signing", "user", "db", "mysql", "redis", "smtp", "hf", "hub", "openai", "wandb"),
 }
+# A key of one of these kinds is no secret, whatever its value looks like.
+_ORDINARY_KINDS = {"cache", "group", "image", "input", "label", "loss", "metric", "output", "sort", "target", "text"}
 # `token` mostly names a secret, except after one of these.
 _VOCABULARY = {
     *("bos", "eos", "eod", "eol", "eom", "eot", "boi", "eoi", "pad", "padding", "unk", "unknown", "sep", "cls", "mask"),
@@ -124,8 +126,11 @@ def secrets_in(command: Sequence[str]) -> set[str]:
 
 def is_log_word(value: str) -> bool:
     """Whether a log's reader may go by it: a number, or a name such as val_loss or RuntimeError."""
-    words = {word.lower() for word in _WORDS_OF_NAME.findall(value)}
-    return bool(_NUMBER.fullmatch(value) or (_WORDS.fullmatch(value) and words & _LOG_WORDS))
+    return bool(_NUMBER.fullmatch(value) or (_WORDS.fullmatch(value) and holds_log_word(value)))
+
+
+def holds_log_word(value: str) -> bool:
+    return any(word.lower() in _LOG_WORDS for word in _WORDS_OF_NAME.findall(value))
 
 
 def _spans(command: Sequence[str]) -> Iterator[list[Span]]:
@@ -168,6 +173,8 @@ def _is_secret(name: str, value: str) -> bool:
     is_plain = bool(_VOCABULARY_ENTRY_OR_NUMBER.fullmatch(value))
     if noun in _SECRET_NOUNS or noun.endswith(_SECRET_ENDINGS):
         return True
+    if noun in ("key", "keys") and kind in _ORDINARY_KINDS:
+        return False
     # Passwords are often words, but keys and signatures that are words name a column or a metric.
     may_be_word = noun in ("token", "pw", "pass", "pwd", "auth") or kind in _SECRET_KINDS
     if noun in _WEAK_NOUNS | _DOUBTFUL_NOUNS and not may_be_word and _WORDS.fullmatch(value):

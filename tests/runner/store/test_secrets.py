@@ -125,6 +125,19 @@ def test_masking_changes_no_answer(monkeypatch, tmp_path, line):
     assert (run.job.command[2:] != line.split()) == is_secret
 
 
+@pytest.mark.parametrize("secret", ["lm_loss_v2b", "loss/total@1", "Train Loss:"])
+def test_a_secret_of_any_shape_stays_where_it_names_a_loss(tmp_path, secret):
+    journal = Journal(new_folder(tmp_path), {"command": ["train", "--api-key", secret], "started": 0, "probe": False})
+    journal.write_output(f"signing in with {secret} now\nstep 30 {secret} nan\n".encode())
+    journal.close()
+    assert journal.saved.log_path.read_text() == f"signing in with {'*' * len(secret)} now\nstep 30 {secret} nan\n"
+
+
+def test_a_key_of_an_ordinary_kind_is_no_secret():
+    command = ["env", "CACHE_KEY=resnet50v2", "LABEL_KEY=label2id_v3x", "train"]
+    assert masked(command) == command
+
+
 def test_a_well_known_token_is_masked_in_the_log_however_it_is_cut(tmp_path):
     text = f"disk-1234567890123456789012 hf_Bert token={HF} done\n".encode()
     for cut in range(1, len(text)):
