@@ -1,6 +1,5 @@
 """Which run `last` names: the folder's newest, unless one that we started ourselves ran at the same time."""
 
-import math
 import os
 import zlib
 from collections.abc import Callable, Iterator
@@ -50,8 +49,11 @@ def choose_last(starts: list[JobStart], ended: Callable[[Path], float]) -> tuple
 
     newest = max(starts, key=lambda start: start.time)
     closer = [start for start in starts if closeness(start) > closeness(newest)]
-    for start in sorted(closer, key=lambda start: (closeness(start), start.time), reverse=True):
-        if (ended(start.run) if start.run else math.inf) >= newest.time:
+    closer.sort(key=lambda start: (closeness(start), start.time), reverse=True)
+    for start in closer:
+        # When an unsaved job ended is unknown. It is taken to be over once we have started another.
+        overlapped = ended(start.run) >= newest.time if start.run else start is closer[0]
+        if overlapped:
             return start, newest
     return newest, newest
 

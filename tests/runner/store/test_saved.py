@@ -136,6 +136,13 @@ def test_last_never_passes_over_a_job_that_was_not_saved_or_cannot_be_read():
     assert find_saved("last") == newer
 
 
+def test_an_old_unsaved_job_of_ours_does_not_hide_another_terminals_run():
+    note_unsaved(runs_folder())
+    launch(["true"])
+    launch(["echo", "newest"], start_new_session=True)
+    assert find_saved("last").summary().command == ["echo", "newest"]
+
+
 @pytest.mark.parametrize(
     ("silent_s", "live", "kept", "kept_if_named"),
     [(10, True, True, True), (3600, False, True, False), (2 * 86_400, False, False, False)],
