@@ -14,7 +14,7 @@ _LONGEST_PULSE_S = 10.0  # pulses that are further apart had others between them
 
 
 class _Look(NamedTuple):
-    """What a pulse saw of the log. The job's clock has only those that saw it grow."""
+    """The log's size at one pulse. Only those at which it had grown go into `Job.clock`."""
 
     time: float
     tick: Tick

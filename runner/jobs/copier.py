@@ -55,7 +55,7 @@ class CopierLink:
         delivery = Delivery(reply[0], bool(reply[1])) if reply else Delivery(errno.EIO, more_may_come=False)
         os.close(self._requests_writer)
         if not delivery.more_may_come:
-            os.read(self._replies, 1)  # it ends when the copier has exited, and so has unlocked the run
+            os.read(self._replies, 1)  # returns once the copier has exited, which unlocks the run
         return delivery
 
 
@@ -87,7 +87,7 @@ class _Channel:
             data = os.read(self.source, _READ_BYTES)
         except BlockingIOError:
             return b""
-        except OSError:  # how a terminal reports its end
+        except OSError:  # a terminal gives EIO in place of end of file
             data = b""
         if self.sink is not None:
             self.unsent += data
@@ -103,7 +103,7 @@ class _Channel:
         assert self.sink is not None
         size = len(self.unsent)
         if self._sink_blocks and size > select.PIPE_BUF:
-            # This much never blocks. Ending it with a line keeps lines whole in a pipe that other jobs share.
+            # A write of PIPE_BUF bytes never blocks. It ends at a newline, since other jobs may share the pipe.
             size = self.unsent.rfind(b"\n", 0, select.PIPE_BUF) + 1 or select.PIPE_BUF
         try:
             del self.unsent[: os.write(self.sink, self.unsent[:size])]

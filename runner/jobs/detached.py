@@ -26,7 +26,7 @@ class DetachedLaunch(Launch):
         self._journal.close()
 
     def _lead_session(self, stream: OutputStream) -> None:
-        """The copier leads the session of the job's terminal, since it is the last to leave."""
+        """The copier is the session leader of the job's terminal: it exits last, and a leader's exit sends SIGHUP."""
         block_signals()
         os.setsid()
         link = CopierLink()

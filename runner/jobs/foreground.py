@@ -74,7 +74,7 @@ class ForegroundLaunch(Launch):
             return JobExit(status, stderr_is_free=False)
         if delivery.error == errno.EPIPE:
             return JobExit(status or -signal.SIGPIPE)
-        if delivery.error:  # the job's SIGPIPE only came of our closing its pipe
+        if delivery.error:  # a SIGPIPE then only means that we closed the job's pipe
             return JobExit(1 if status in (0, -signal.SIGPIPE) else status, os.strerror(delivery.error))
         return JobExit(status)
 

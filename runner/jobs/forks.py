@@ -85,7 +85,7 @@ def process_stat(pid: int) -> list[bytes]:
 
 
 def rename(name: str, arguments: Collection[str] = ()) -> None:
-    """What ps shows, and so what `pkill inductop` does not match. It has no effect outside Linux."""
+    """Sets the name that ps shows, so that `pkill inductop` spares this process. Linux only."""
     with suppress(OSError, IndexError):
         Path("/proc/self/comm").write_text(name)
         stat = process_stat(os.getpid())

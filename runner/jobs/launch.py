@@ -86,7 +86,7 @@ class Launch(ABC):
         from .processes import processes_of
 
         if processes_of(self.saved.folder):
-            release([link.replies_writer])  # the recorder need not wait with us
+            release([link.replies_writer])  # so that `run` returns now, and not when they have exited
             while processes_of(self.saved.folder):
                 time.sleep(_LEFT_RUNNING_POLL_S)
 

@@ -80,7 +80,7 @@ class SignalRelay:
             self._update_terminal()
         with suppress(OSError):
             if self._witness.also_received(number):
-                discard_pending(number)  # a repeat, which the witness has counted as one
+                discard_pending(number)  # a second copy: the witness counted the two as one
                 if self._has_own_group():
                     os.killpg(self._job, number)
             elif sender != self._job:
@@ -139,7 +139,7 @@ def wait_without_relay(job: int) -> int:
 def end_as(status: int) -> NoReturn:
     """Exit with that code, or die of signal -status. A shell ends its loop only if a command died of Ctrl-C."""
     if status < 0:
-        with suppress(OSError, ValueError):  # our core must not replace the job's; 1 also keeps it from a core handler
+        with suppress(OSError, ValueError):  # no core dump of ours: a limit of 1 also stops one to a pipe
             hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
             resource.setrlimit(resource.RLIMIT_CORE, (1 if hard else 0, hard))
         _raise(-status)

@@ -1,4 +1,4 @@
-"""Describes from outside a script's Pythons that the probe is not in, as after `PYTHONPATH=src python a.py`."""
+"""Describes, from /proc, a script's Python that has no probe, as after `PYTHONPATH=src python a.py`."""
 
 import os
 import time

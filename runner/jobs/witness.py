@@ -152,7 +152,7 @@ def _start_kill_relay(job: int, recorder_pipe: int) -> int | None:
             closing = select.poll()
             closing.register(pipe, select.POLLHUP)
             closing.poll()
-        if os.getpgid(job) == job:  # it raises if the job ended first, and what that left running is spared
+        if os.getpgid(job) == job:  # raises if the job has already ended, which spares what it left running
             os.killpg(job, signal.SIGKILL)
 
     try:

@@ -8,7 +8,7 @@ from ...model.job import Job
 from .saved import SavedRun, file_size, records_size
 
 _CHUNK = 1 << 20
-_HOLE = bytes(512)  # a copier that sets a file's size first leaves zeros where it has not yet been
+_HOLE = bytes(512)  # some tools set a file's size first, so an unfinished copy has zeros
 
 
 def missing_parts(saved: SavedRun, job: Job, log_bytes_seen: int) -> list[str]:
@@ -17,7 +17,7 @@ def missing_parts(saved: SavedRun, job: Job, log_bytes_seen: int) -> list[str]:
     missing: list[str] = []
     log_size = file_size(saved.log_path)
     expected = sizes.log if sizes else log_bytes_seen
-    if job.gap:  # a process that the job left running may have had it cut again
+    if job.gap:  # a background process's later output may have widened the gap, and so shortened the log
         expected = min(expected, job.gap.start)
     if log_size < expected:
         missing.append(f"output.log lacks its last {size(expected - log_size)}")

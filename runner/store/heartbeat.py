@@ -12,9 +12,9 @@ FRESH_S = 120.0  # allows for a file server's caches, and for clocks that differ
 
 def beat(path: Path) -> None:
     """Opens and closes the file each time, since NFS shows a write to other hosts only after a close."""
-    beat = {"time": time.time(), "pid": os.getpid(), "place": pid_namespace()}
+    fields = {"time": time.time(), "pid": os.getpid(), "place": pid_namespace()}
     with suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
-        file.write(json.dumps(beat).ljust(256))  # in place, so that it needs no room on a full disk
+        file.write(json.dumps(fields).ljust(256))  # in place, so that it needs no room on a full disk
 
 
 def silence(path: Path) -> float | None:
@@ -34,7 +34,7 @@ def silence(path: Path) -> float | None:
 
 
 def pid_namespace() -> str:
-    """Where a process id means the same process."""
+    """Equal for two processes only if a process id means the same to both."""
     place = os.uname().nodename
     with suppress(OSError):
         place += f" {Path('/proc/sys/kernel/random/boot_id').read_text().strip()}"

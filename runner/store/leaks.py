@@ -20,11 +20,11 @@ from .saved import SavedRun
 _LOOK_EVERY_S = 2.0
 _FIRST_GAP_S = 10.0  # between two requests; it grows, so that a slow leak shows between them and few are made
 _GAP_FACTOR = 4
-_READERS = (ActivitiesReader, AllocatorReader, StepCountsReader, VitalsReader)  # all that growth is told by
+_READERS = (ActivitiesReader, AllocatorReader, StepCountsReader, VitalsReader)  # all that the test needs
 
 
 class LeakWatch:
-    """It reads the run's records as a screen would, though not its log, so that it asks when the screen warns."""
+    """Makes the same test for a leak as a screen does, from the run's records alone."""
 
     def __init__(self, saved: SavedRun) -> None:
         self._saved = saved

@@ -47,7 +47,7 @@ class LogFile:
             os.pwrite(self._file, data, self.size - before_end)
 
     def _leave_out_middle(self) -> None:
-        """It frees at least half of the room, so that this is seldom needed, and a screen seldom reads afresh."""
+        """Frees at least half of the room at once, since a screen must read the log again after each cut."""
         shares = self._room.shares(self._received)
         kept = int(min(shares.log, self.size) / 4)
         start = self._line_start(kept if self._start_kept is None else min(kept, self._start_kept))

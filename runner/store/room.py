@@ -66,7 +66,7 @@ class Room:
 
     def write_was_refused(self, error: OSError) -> None:
         self._measured_at = -math.inf
-        if error.errno != errno.ENOSPC:  # a quota, which shows in no other way
+        if error.errno != errno.ENOSPC:  # a quota, which statvfs does not show
             self._quota = self._saved.size * _SHARE_OF_DISK
 
     def _measure(self) -> Shares:
