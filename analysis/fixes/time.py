@@ -13,9 +13,9 @@ from .fix import Fix
 from .time_words import describe
 
 _LEAST_SECONDS = 2.0
-_LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.05, 0.10
+_LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.08, 0.10
 # Every job idles a little between kernels, and after it has read its loss.
-_LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "shapes": 0.15, "sync": 0.10}
+_LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "shapes": 0.15, "sync": 0.10, "copy": 0.10, "checkpoint": 0.05}
 _LEAST_SHARE_SEEN_ONCE = 0.10
 _LEAST_SHARE_UNMEASURED = 0.25
 _LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop has this much around it, and a loader's workers would cost as much
@@ -30,7 +30,7 @@ def time_fixes(run: Run) -> Iterator[Fix]:
     by_place: dict[tuple[Kind, Frame | None], dict[RankTime, TimeCause]] = {}
     for each in ranks:
         for cause in _faults(run, each.breakdown):
-            is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty_cache", "launches", "shapes")
+            is_anywhere = cause.kind in ("loader", "checkpoint", "logging", "gc", "empty-cache", "launches", "shapes")
             by_place.setdefault((cause.kind, None if is_anywhere else cause.line), {}).setdefault(each, cause)
     fixes = [fix for causes in by_place.values() if (fix := _fix(run, ranks, causes))]
     yield from fixes

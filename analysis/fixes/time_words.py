@@ -19,7 +19,7 @@ _FIXES: dict[Kind, str] = {
     "checkpoint": "save less often, or with torch.distributed.checkpoint.async_save",
     "logging": "log less often",
     "gc": "call gc.freeze() once the model and the data are built, or raise gc.set_threshold",
-    "empty_cache": "remove the call: torch reuses the memory that it has cached",
+    "empty-cache": "remove the call: torch reuses the memory that it has cached",
     "sync": "work on the values on the GPU, and read them all at once, only when they are printed",
     "copy": "keep it on the GPU, or pin it (pin_memory=True) and copy with non_blocking=True",
     "wait": "wait less often, or in another thread",
@@ -36,7 +36,7 @@ _TRAINER_FILES: dict[str, Framework] = {
 _SETTINGS: dict[tuple[Framework, Kind], str] = {
     ("Trainer", "checkpoint"): "raise save_steps in TrainingArguments, or set save_only_model=True",
     ("Trainer", "logging"): "raise logging_steps in TrainingArguments",
-    ("Trainer", "empty_cache"): "leave torch_empty_cache_steps unset in TrainingArguments",
+    ("Trainer", "empty-cache"): "leave torch_empty_cache_steps unset in TrainingArguments",
     ("Trainer", "sync"): "set logging_nan_inf_filter=False in TrainingArguments, and raise logging_steps",
     ("Trainer", "copy"): 'set accelerator_config={"non_blocking": True} and dataloader_pin_memory=True',
     ("Trainer", "launches"): 'set torch_compile_mode="reduce-overhead", or raise per_device_train_batch_size',
@@ -79,6 +79,8 @@ def describe(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
         )
     if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
         return Words(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
+    if cause.kind == "checkpoint" and any(frame.function == "async_save" for frame in frames):
+        fix = "save less often"
     if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):
         return Words(f"{what}: a thread is in {_function(busy.frames)}", fix, frames + busy.frames)
     entry = _framework_entry(frames)
@@ -119,7 +121,7 @@ def _fact(cause: TimeCause, rank: RankTime) -> str:
         "checkpoint": "torch.save" if is_torch_save and not _framework_entry(cause.stack.frames) else "a checkpoint",
         "logging": f"logging in {own}" if own else "logging",
         "gc": "garbage collection",
-        "empty_cache": "empty_cache()",
+        "empty-cache": "empty_cache()",
         "copy": "a copy from pageable memory",
         "wait": f"waiting in {own or (cause.stack.callee or cause.stack.frames[-1].function) + '()'}",
         "python": f"Python work in {own}" if own else "Python work",

@@ -17,7 +17,7 @@ Kind = Literal[
     "checkpoint",
     "logging",
     "gc",
-    "empty_cache",
+    "empty-cache",
     "sync",
     "copy",
     "wait",
@@ -31,7 +31,7 @@ _BY_ACTIVITY: dict[Activity, Kind] = {
     "checkpoint": "checkpoint",
     "logging": "logging",
     "gc": "gc",
-    "empty_cache": "empty_cache",
+    "empty_cache": "empty-cache",
 }
 _MAKES_BATCHES = re.compile(
     r"_?(?:(?:get|next|make|sample|prepare|build|gen|generate)_\w*(?:batch|data|shard|sample|example|input)\w*"
@@ -177,7 +177,7 @@ def _with_launches(causes: list[TimeCause], model: list[StackSamples], breakdown
         planning = [sample for sample in forward if callee.search(sample.stack.callee)]
         if _lost_s(planning) > max(least * _lost_s(forward), idle_s / 4):
             return [*causes, _cause("shapes", planning, idle_s - _lost_s(planning))]  # the backward pass plans too
-    blocking = [cause for cause in causes if cause.kind in ("sync", "copy", "empty_cache") and breakdown.has_queue]
+    blocking = [cause for cause in causes if cause.kind in ("sync", "copy", "empty-cache") and breakdown.has_queue]
     longest = max(blocking, key=_blocked_s, default=None)
     if longest and _blocked_s(longest) > idle_s / 2:
         covered_s = min(idle_s, _blocked_s(longest))

@@ -15,6 +15,7 @@ from ...model.time_samples import CloseLook, SampledProcess, SampledSpan
 from ..steps.trainings import training_of
 from .breakdown import Breakdown, breakdown_of, working_part
 
+_LEAST_SAMPLED_S = 1.0
 _LEAST_STEADY_S = 2.0
 _MOST_LOADS, _MOST_PAUSES = 400, 20
 _NVML_LAG_S = 0.5  # its load is of the time just before a sample
@@ -34,7 +35,11 @@ def rank_times(run: Run) -> list[RankTime]:
     for process, sampled in run.sampled.items():
         span = _span(sampled)
         working = span and working_part(span)
-        if span and (working or process in asked or logs_a_loss(run)) and (seconds := (working or span).seconds):
+        if (
+            span
+            and (working or process in asked or logs_a_loss(run))
+            and (seconds := (working or span).seconds) >= _LEAST_SAMPLED_S
+        ):
             merit = bool(span.steps), bool(working), seconds
             if sampled.rank not in chosen or merit > chosen[sampled.rank][0]:
                 chosen[sampled.rank] = merit, process, working or span

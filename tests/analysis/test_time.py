@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from inside_kit import fed, text_of
 from job_kit import reopen
 from json_kit import report_object
@@ -9,7 +11,7 @@ from inductop.analysis.fixes.time import time_fixes
 from inductop.analysis.time.processes import gpu_idle_share, rank_times
 from inductop.runner.store.saved import SavedRun
 from inductop.views.sheet.cells import ViewOptions
-from inductop.views.time import time_pane
+from inductop.views.time import lines_sheet, time_pane
 
 RECORDED = Path(__file__).parents[1] / "saved" / "time"
 
@@ -26,7 +28,7 @@ def recorded(name):
         ("sync", "sync", ".item()", 0.35),
         ("checkpoint", "checkpoint", "torch.save(", 0.43),
         ("copy", "copy", "table.to(device)", 0.51),
-        ("empty-cache", "empty_cache", "empty_cache()", 0.22),
+        ("empty-cache", "empty-cache", "empty_cache()", 0.22),
         ("launch", "launches", "model(tokens)", 0.90),
         ("shapes", "shapes", "net(input_ids", 0.56),
     ],
@@ -135,3 +137,56 @@ def test_a_frameworks_line_is_answered_with_its_argument(framework, argument):
     (fix,) = time_fixes(sampled(([own(12), framework, own(3, "on_step_end"), SAVE], "", 3, 0, [25, 50, 75])))
     assert argument not in fix.fix
     assert fix.user_frame.line == 3
+
+
+def test_the_fine_tune_is_told_its_fixes_and_then_none():
+    fixes = report_object(recorded("sft"))["fixes"]
+    assert [(fix["kind"], fix["code_line"]) for fix in fixes[:3]] == [("float32", 60), ("sync", 44), ("checkpoint", 68)]
+    assert "every 40 steps" in fixes[2]["what"]
+    assert list(time_fixes(recorded("sft-fixed"))) == []
+
+
+LOADER = [(f"{LIBRARIES}/torch/utils/data/dataloader.py", 1, name, "") for name in ("_next_data", "_get_data")]
+FRAMES = [
+    own(1),
+    own(2, "read", "for x in y.cpu():"),
+    own(3, "<genexpr>"),
+    MODULE_CALL,
+    BACKWARD,
+    SAVE,
+    TRAINER,
+    *LOADER,
+]
+CALLEES = ["", "x.item", "x.to", "time.sleep", "F.conv2d", "print", "<gc>", "<compile>", "<import>"]
+MILLISECONDS = st.sampled_from([0, 50, 4000])
+STACKS = st.tuples(
+    st.lists(st.sampled_from(range(len(FRAMES))), max_size=3),
+    st.sampled_from(CALLEES),
+    st.lists(MILLISECONDS, min_size=4, max_size=4).map(lambda figures: sorted(figures, reverse=True)),
+    st.sets(st.integers(0, 99), min_size=1, max_size=4).map(sorted),
+)
+
+
+@given(st.lists(STACKS, max_size=5), st.sampled_from([None, 0, 100]), st.sampled_from([None, 0, 50, 100]))
+def test_any_samples_can_be_shown(stacks, steps, load):
+    window = {"kind": "time", "time": 100, "since": 0, "steps": steps, "on_gpu": load is not None, "not_queried": None}
+    run = fed(
+        {
+            "kind": "gpus",
+            "gpus": [{"uuid": "GPU-1", "index": 0, "name": "H100", "total": 9, "capability": 90}],
+            "unavailable": None,
+        },
+        {"kind": "sample", "time": 50, "gpus": [[1, 1, load]]},
+        {"kind": "memory", "device": 0, "bytes": [1, 1, 1], "gpu": "GPU-1"},
+        {
+            **window,
+            "requests": ["r"],
+            "known": [0, 0],
+            "frames": FRAMES,
+            "stacks": [stack[:2] for stack in stacks],
+            "totals": [(number, *stack[2], stack[3]) for number, stack in enumerate(stacks)],
+        },
+    )
+    assert all(fix.share is None or 0 < fix.share < 1 for fix in time_fixes(run))
+    text_of(lines_sheet(run, ViewOptions()))
+    report_object(run)

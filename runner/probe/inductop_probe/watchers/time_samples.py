@@ -150,7 +150,7 @@ class _Sampler:
         elif window_s >= 0.8 * min(max(_SHORTEST_WINDOW_S, age_s / 10), _LONGEST_WINDOW_S):
             self._end_window(now)
         # A longer run needs fewer samples a second to be as exact.
-        unasked_s = min(max(_SHORTEST_INTERVAL_S, age_s / 600), _LONGEST_INTERVAL_S)
+        unasked_s = min(max(_SHORTEST_INTERVAL_S, age_s / 300), _LONGEST_INTERVAL_S)
         self._interval_s = _CLOSE_INTERVAL_S if self._answering else unasked_s
         self._thread = _working_thread()
         is_burst_due = self._windows.step is not None and age_s > 0.5 and now >= self._bursts.due
