@@ -19,6 +19,7 @@ _LOCAL_WORKERS_LINE = re.compile(f"^{LOCAL_RAY_WORKER}.*".encode(), re.MULTILINE
 _DOCKER_LINE = re.compile(rb'^\{"log": ?(".*?"), ?"stream": ?"std.*', re.MULTILINE)
 # A log that was copied from a gist has each line in a table row, `| text | |`. The last row lacks one bar.
 _ROW_END = b" | |\n"
+_JOINT = _ROW_END + b"| "
 _FIRST_ROW_START = re.compile(rb"\n\| (?<! \| \|\n\| )(?=.* \| \|\n)")
 _BETWEEN_ROWS = re.compile(rb" \| \|\n(?:\|(?= \| \|\n)|\| )?")
 
@@ -75,8 +76,14 @@ class Intake:
             return text
         lines = (_ROW_END if self._after_row else b"\n") + text[start:]
         self._after_row = lines.endswith(_ROW_END)
-        if count_in(lines, b"\n| ") > count_in(lines, _ROW_END + b"| "):  # far quicker than the search
+        # Counting and replacing are far quicker than the searches, which few pieces need.
+        joints = count_in(lines, _JOINT)
+        if count_in(lines, b"\n| ") > joints:
             lines = _FIRST_ROW_START.sub(b"\n", lines)
+        if count_in(lines, _ROW_END) == joints + self._after_row and not holds_any(lines, (b"\n|" + _ROW_END,)):
+            return text[: start - 1] + (lines[: -len(_ROW_END)] + b"\n" if self._after_row else lines).replace(
+                _JOINT, b"\n"
+            )
         return text[: start - 1] + _BETWEEN_ROWS.sub(b"\n", lines)
 
     def clean(self, text: bytes, start: int = 0) -> bytes:

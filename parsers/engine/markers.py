@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import suppress
 
 import hyperscan
 
+from .heap import release_free_memory
 from .line import find_in
 
 # Compiling takes as long as searching this much for one literal after another, so a short log never waits for it.
@@ -36,7 +36,7 @@ class MarkerSearch:
                     literal=True,  # patterns take a hundred times longer to compile
                 )
                 self._database = database
-                _release_free_memory()
+                release_free_memory()  # compiling takes several MB for a moment
             return self._database
 
     def find(self, buffer: bytes) -> tuple[list[tuple[int, int]], set[tuple[str, ...]]]:
@@ -70,11 +70,3 @@ class MarkerSearch:
                 found.add((start + len(literal), number))
                 start = find_in(buffer, literal, start + 1) if number < self._first_flag else -1
         return found
-
-
-def _release_free_memory() -> None:
-    """Compiling takes 20 MB for a moment, which glibc would keep for good."""
-    import ctypes  # a short log never needs it
-
-    with suppress(AttributeError):  # another C library
-        ctypes.CDLL(None).malloc_trim(0)

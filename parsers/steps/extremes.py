@@ -7,55 +7,70 @@ text that stands before it.
 import re
 from collections.abc import Collection, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-_NUMBER = rb"(-?\d+\.?\d*(?:[eE][-+]?\d+)?)"
+_NUMBER = rb"(-?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+|))"  # an empty branch is quicker than an optional group
 _ANY_NUMBER = re.compile(_NUMBER)
 _THOUSANDS = re.compile(rb"\d,\d{3}(?!\d)")
 # A word and the punctuation after it, or punctuation alone. A sign or a point may belong to the number.
 _LABEL = re.compile(rb"""[A-Za-z_]{0,20}[ \t:=|/,'"()\[\]>]{0,24}$""")
 _LONGEST_LABEL = 44
+_NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 
 
-class Numbers:
-    """The numbers in lines that differ only in their digits."""
+class _Field(NamedTuple):
+    """One number of a line."""
 
-    def __init__(self, text: bytes, lines: int, *, is_table: bool) -> None:
-        """`text` is that many lines joined by newlines, without colour."""
-        self._lines = lines
-        self._example = text[text.rfind(b"\n") + 1 :]
-        if not is_table and _THOUSANDS.search(self._example):
-            text, self._example = text.replace(b",", b""), self._example.replace(b",", b"")
-        self._text = text
+    where: slice
+    has_name: bool  # or a unit
+    pattern: re.Pattern[bytes]
+    nth: int | None  # which of the pattern's matches in the line it is; None if the pattern misses it
+    matches: int
 
-    def columns(self, wanted: Collection[float], *, and_named: bool) -> Iterator[list[float]]:
-        """The values, line by line, of each number that is among `wanted` in the last line.
 
-        With `and_named`, also of each later number that has a name or a unit, since parsing converts their values.
-        """
-        example = self._example
-        found: dict[re.Pattern[bytes], list[bytes]] = {}
-        is_past_prefix = False
-        for number in _ANY_NUMBER.finditer(example):
-            label = _LABEL.search(example, max(0, number.start() - _LONGEST_LABEL), number.start())
-            assert label is not None  # it can be empty
-            is_wanted = float(number[0]) in wanted
-            is_past_prefix |= is_wanted
-            has_name = label[0][:1].isalpha() or example[number.end() :].lstrip()[:1].isalpha()
-            if is_wanted or (and_named and is_past_prefix and has_name):
-                pattern = _pattern_after(label[0])
-                ends = [each.end() for each in pattern.finditer(example)]
-                if number.end() in ends:
-                    if pattern not in found:
-                        found[pattern] = pattern.findall(self._text)
-                    yield self._column(pattern, found[pattern], ends.index(number.end()), len(ends))
+def columns(
+    text: bytes, lines: int, wanted: Collection[float], *, and_named: bool, is_table: bool
+) -> Iterator[list[float]]:
+    """The values, line by line, of each number that is among `wanted` in the last line.
 
-    def _column(self, pattern: re.Pattern[bytes], found: list[bytes], index: int, count: int) -> list[float]:
-        """`found` has `count` numbers for each line, unless some lines are unlike the last."""
-        if len(found) == count * self._lines:
-            return list(map(float, found[index::count]))
-        each_line = map(pattern.findall, self._text.split(b"\n"))
-        last = float(pattern.findall(self._example)[index])
-        return [float(numbers[index]) if index < len(numbers) else last for numbers in each_line]
+    `text` is that many lines, without colour, that differ only in their digits. With `and_named`, each later number
+    that has a name or a unit is given too, since parsing converts their values.
+    """
+    may_have_thousands = not is_table and (and_named or any(abs(value) >= 1000 for value in wanted))
+    if may_have_thousands and _THOUSANDS.search(text, text.rfind(b"\n") + 1):
+        text = text.replace(b",", b"")
+    example = text[text.rfind(b"\n") + 1 :]
+    found: dict[re.Pattern[bytes], list[bytes]] = {}
+    is_past_prefix = False
+    for field in _fields_of(example.translate(_NO_DIGITS)):
+        last = float(example[field.where])
+        is_past_prefix |= last in wanted
+        if field.nth is None or not (last in wanted or (and_named and is_past_prefix and field.has_name)):
+            continue
+        if field.pattern not in found:
+            found[field.pattern] = field.pattern.findall(text)
+        if len(found[field.pattern]) == field.matches * lines:
+            yield list(map(float, found[field.pattern][field.nth :: field.matches]))
+        else:  # some lines are unlike the last
+            each_line = map(field.pattern.findall, text.split(b"\n"))
+            yield [float(numbers[field.nth]) if field.nth < len(numbers) else last for numbers in each_line]
+
+
+@lru_cache(maxsize=256)
+def _fields_of(line: bytes) -> list[_Field]:
+    fields: list[_Field] = []
+    ends_by_label: dict[bytes, list[int]] = {}
+    for number in _ANY_NUMBER.finditer(line):
+        found = _LABEL.search(line, max(0, number.start() - _LONGEST_LABEL), number.start())
+        assert found is not None  # it can be empty
+        label, pattern = found[0], _pattern_after(found[0])
+        if label not in ends_by_label:
+            ends_by_label[label] = [each.end() for each in pattern.finditer(line)]
+        ends = ends_by_label[label]
+        has_name = label[:1].isalpha() or line[number.end() :].lstrip()[:1].isalpha()
+        nth = ends.index(number.end()) if number.end() in ends else None
+        fields.append(_Field(slice(*number.span()), has_name, pattern, nth, len(ends)))
+    return fields
 
 
 @lru_cache(maxsize=1024)

@@ -3,16 +3,18 @@
 Bytes are gathered into blocks whose ends depend only on the log, so what is kept does not depend on how it arrived.
 """
 
+import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 from ...model.run import Run
-from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Form, Sample, StepLog
+from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Sample, StepLog
 from ..engine.line import count_lines, decode
 from ..engine.streams import Stream, Streams
-from .block import LONGEST_RECORD, Block
+from .block import LONGEST_RECORD, Block, shape_of
 from .closing import closing_line
 from .lines import StepLine, read_line
 from .results import last_results
@@ -21,11 +23,14 @@ from .tables import Columns, columns_of, may_be_header, with_names
 from .thinning import Statement, Thinning
 
 _SMALLEST_BLOCK = 16 * 1024
-_LARGEST_BLOCK = 1024 * 1024
+_LARGEST_BLOCK = 256 * 1024
 _BLOCKS_A_DOUBLING = 32
 _LOOKAHEAD = 32 * 1024  # a block is read for good only once this much has followed it
 _LAST_LINES = 160  # where a result or a closing line is looked for
-_SAMPLE_BYTES = 256  # of each block, past the steps that are all read
+# Past the steps that are all read, this many records are read in each so many bytes.
+_SAMPLE_RECORDS, _SAMPLE_EVERY = 2, 1024 * 1024
+_FIRST_RECORDS = 16  # of a block: where those are sought
+_RECORD = re.compile(rb"([^\r\n]*)[\r\n]")
 # The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
 _CLOSELY_KEPT_LOGS = 8
 _COARSER = 32
@@ -52,7 +57,7 @@ class StepReader:
         self._run_starts: list[int] = []  # first lines that reading has yet to reach
         self._headers: list[tuple[int, Columns]] = []  # of tables, with their offsets
         self._parsed: dict[tuple[bytes, Columns | None], list[_Parsed]] = {}
-        self._last_forms: set[Form] = set()  # of the lines that the last block ended with
+        self._usual_shapes: set[bytes] = set()  # of the step lines that the last block to be read ended with
 
     def take(self, data: bytes) -> None:
         """The log's next bytes, as written."""
@@ -79,6 +84,9 @@ class StepReader:
         lines = self._last_lines(held if ended else held[:end])
         self._log.results, self._log.closing = last_results(lines), closing_line(lines)
         self._show(thinning)
+        if ended:  # a thousand logs would each keep these
+            self._held.clear()
+            self._parsed.clear()
 
     def _last_lines(self, held: bytes) -> list[tuple[int, str]]:
         """With their numbers, and without blank ones. Of a bar, only the last redraw."""
@@ -104,14 +112,14 @@ class StepReader:
         while self._run_starts and self._run_starts[0] < self._line + lines:
             self._thinning = self._new_thinning()
             del self._run_starts[0]
-        if end:
-            samples = self._sampled(data, lines) if self._thinning.steps > EVERY_LOSS_STEPS else None
-            if samples is None:
-                samples = self._read(
-                    data, self._offset, self._line, self._thinning, ends=not self._has_steps(following)
-                )
-                self._last_forms = {sample.form for sample in samples[-2:]}
+        if end and not self._can_skip(data, following):
+            samples = self._read(data, self._offset, self._line, self._thinning, ends=not self._has_steps(following))
             self._log.settled += samples
+            self._note_usual_shapes(data, samples[-_SAMPLE_RECORDS:])
+        elif end and (self._offset + end) % _SAMPLE_EVERY < end:
+            for record in islice(self._usual_records(data), _SAMPLE_RECORDS):
+                line = self._line + count_lines(data, 0, record.start())
+                self._log.settled += self._samples(record[1], self._offset + record.start(), line)
         self._log.newest, self._log.results, self._log.closing = [], [], None
         self._in_long_record = not end
         self._offset, self._line = self._offset + len(data), self._line + lines
@@ -127,15 +135,21 @@ class StepReader:
     def _has_steps(self, text: bytes) -> bool:
         return STEP_LINE.is_in(text) or (self._has_tables and TABLE_ROW.is_in(text))
 
-    def _sampled(self, data: bytes, lines: int) -> list[Sample] | None:
-        """The last steps of a block, unless it has something unusual or ends otherwise than the one before."""
-        if UNUSUAL.is_in(data):
-            return None
-        start = _after_last_break(data, max(0, len(data) - _SAMPLE_BYTES))
-        line = self._line + lines - count_lines(data, start, len(data))
-        samples = self._read(data[start:], self._offset + start, line, Thinning(1), ends=True)[-2:]
-        goes_on = self._last_forms.intersection(sample.form for sample in samples)
-        return samples if goes_on and not any(sample.nth for sample in samples) else None  # those must all be counted
+    def _can_skip(self, data: bytes, following: bytes) -> bool:
+        """Whether enough losses have been read, this block is ordinary, and the same steps go on after it."""
+        if self._thinning.steps <= EVERY_LOSS_STEPS or self._in_long_record:
+            return False
+        return any(self._usual_records(following)) and not UNUSUAL.is_in(data)
+
+    def _note_usual_shapes(self, data: bytes, last: list[Sample]) -> None:
+        """Losses that have no step are numbered by counting them, so no block of those may be skipped."""
+        records = (_RECORD.match(data, sample.offset - self._offset) for sample in last)
+        must_count = any(sample.nth for sample in last)
+        self._usual_shapes = set() if must_count else {shape_of(record[1]) for record in records if record}
+
+    def _usual_records(self, data: bytes) -> Iterator[re.Match[bytes]]:
+        first = islice(_RECORD.finditer(data, 0, _after_last_break(data, LONGEST_RECORD)), _FIRST_RECORDS)
+        return (record for record in first if record[1] and shape_of(record[1]) in self._usual_shapes)
 
     def _show(self, thinning: Thinning) -> None:
         log = self._log
@@ -157,25 +171,27 @@ class StepReader:
         self._note_headers(block, offset)
 
         def text_of(indexes: list[int]) -> bytes:
-            return self._clean(b"\n".join(map(block.records.__getitem__, indexes)))
+            return self._clean(block.joined(indexes))
 
         statements = self._statements(block, offset)
         kept = thinning.choose(statements, text_of, ends=ends, keeps_all=self._run.keeps_every_step)
         numbers = thinning.number_losses(statements, kept)
         samples: list[Sample] = []
         counted = 0
-        for index, begin in zip(kept, block.starts(kept), strict=True):
+        for index in kept:
+            begin = block.start(index)
             line += count_lines(data, counted, begin) if begin > counted else 0
             counted = begin
-            samples += self._samples(block.records[index], offset + begin, line, numbers.get(index, 0))
+            samples += self._samples(block.record(index), offset + begin, line, numbers.get(index, 0))
         return samples
 
     def _note_headers(self, block: Block, offset: int) -> None:
-        indexes = sorted(i for each in block.statements if may_be_header(block.records[each[-1]]) for i in each)
-        for index, begin in zip(indexes, block.starts(indexes), strict=True):
+        indexes = sorted(i for each in block.statements if may_be_header(block.record(each[-1])) for i in each)
+        for index in indexes:
+            begin = block.start(index)
             if self._headers and offset + begin <= self._headers[-1][0]:
                 continue  # it was noted when the block was still incomplete
-            columns = columns_of(self._clean(block.records[index]).decode(errors="replace"))
+            columns = columns_of(self._clean(block.record(index)).decode(errors="replace"))
             if columns and columns != self._columns_at(offset + begin):
                 self._headers.append((offset + begin, columns))
 
@@ -184,12 +200,10 @@ class StepReader:
         return self._headers[index - 1][1] if index else None
 
     def _statements(self, block: Block, offset: int) -> list[Statement]:
-        ends = sorted({index for indexes in block.statements for index in (indexes[0], indexes[-1])})
-        offsets = dict(zip(ends, block.starts(ends) if self._headers else ends, strict=True))
         statements: list[Statement] = []
         for indexes in block.statements:
-            columns = self._columns_at(offset + offsets[indexes[-1]])
-            first, last = (self._parse(block.records[index], columns) for index in (indexes[0], indexes[-1]))
+            columns = self._columns_at(offset + block.start(indexes[-1]))
+            first, last = (self._parse(block.record(index), columns) for index in (indexes[0], indexes[-1]))
             if last := last or first:
                 # Of a bar and a message that follows it on its line, the message has the figures.
                 example = max(last, key=lambda parsed: len(parsed.step_line.values)).step_line

@@ -1,13 +1,10 @@
 """Quick searches for the lines that are worth parsing as steps. They may find too many, but never too few."""
 
-import re
 import threading
 from contextlib import suppress
 from functools import cached_property
 
 import hyperscan
-
-from ..engine.context import spellings
 
 
 class Search:
@@ -17,7 +14,7 @@ class Search:
 
     @cached_property
     def _database(self) -> hyperscan.Database:
-        database = hyperscan.Database()
+        database = hyperscan.Database(mode=hyperscan.HS_MODE_VECTORED)  # compiles in a third of the default's time
         database.compile(expressions=[pattern.encode() for pattern in self._patterns])
         return database
 
@@ -30,7 +27,7 @@ class Search:
             return len(ends) == most
 
         with self._one_at_a_time, suppress(hyperscan.ScanTerminated):
-            self._database.scan(text, match_event_handler=on_match)
+            self._database.scan([text], match_event_handler=on_match)  # pyright: ignore[reportArgumentType]
         return sorted(ends)
 
     def is_in(self, text: bytes) -> bool:
@@ -52,16 +49,14 @@ _START = (
     r"(?i)training(?: the)?(?: model| network)?[ .:*=-]*[\r\n]",
 )
 _WAITING = ("aiting for ", "aiting in ", "aiting on ", "aiting to ", "till waiting", "o available ")
-_NOT_FINITE = ("nan", "NaN", "NAN", "Inf", *(re.escape(f"inf{after}") for after in " ,;|'\")]}\t\r\n\x1b"))
+_NOT_FINITE = ("(?i)nan", "Inf", "inf[^a-z]")
 _TABLE_HEADERS = (
     r"(?i)(?:epoch|step|iter|iteration)(?:\t|  | ?[|,])[^\r\n]*loss",
     r"(?i)(?:epoch|step|iter|iteration)(?:\t|  +| ?\| *)[a-z]\w*(?:\t|  | ?\|)",
 )
-_VALIDATION_LOSS = spellings(
-    ("val", "Val", "valid", "Valid", "alidation", "test", "Test"), list("_/ "), ("loss", "Loss")
-)
+_VALIDATION_LOSS = ("(?i)val(?:id|idation)?[_/ ]loss", "(?i)test[_/ ]loss")
 
 STEP_LINE = Search(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_START, *_WAITING, *_TABLE_HEADERS)
 TABLE_ROW = Search(r"\d[ \t|,]+(?:-?\d+\.\d|nan)")
-# What is read even in the part of a log that is otherwise only sampled.
-UNUSUAL = Search(*_NOT_FINITE, *_VALIDATION_LOSS, *_WAITING)
+# What is read even where a log is otherwise only sampled. With many more literals, the search is three times as slow.
+UNUSUAL = Search(*_NOT_FINITE, *_VALIDATION_LOSS, "aiting", "o available")

@@ -12,7 +12,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from ...model.steps import EVERY_FIGURE_STEPS, LOSSES, Form
-from .extremes import Numbers, lows_and_highs
+from .extremes import columns, lows_and_highs
 from .lines import StepLine
 
 _KEPT_WHOLE = 4096  # lines of a log
@@ -89,11 +89,11 @@ class Thinning:
             if is_all_kept or (keeps_all and before < _LINES_FOR_AN_EXPORT):
                 kept.update(indexes)
                 continue
-            numbers = Numbers(text_of(indexes), len(indexes), is_table=statement.is_table)
+            text = text_of(indexes)
             if keeps_all:
-                chosen = _last_of_each_step(example, numbers, len(indexes))
+                chosen = _last_of_each_step(statement, text)
             else:
-                chosen = self._of_each_bucket(example, numbers, before, len(indexes), reads_every_figure)
+                chosen = self._of_each_bucket(statement, text, before, reads_every_figure)
             kept.update(map(indexes.__getitem__, chosen))
         if len(kept) < lines:
             kept.update(list(_context_of(kept, statements)))
@@ -114,9 +114,8 @@ class Thinning:
             self._losses[form] += len(indexes)
         return numbers
 
-    def _of_each_bucket(
-        self, example: StepLine, numbers: Numbers, before: int, lines: int, every_figure: bool
-    ) -> Iterator[int]:
+    def _of_each_bucket(self, statement: Statement, text: bytes, before: int, every_figure: bool) -> Iterator[int]:
+        example, lines = statement.last, len(statement.indexes)
         yield from range(min(lines, _KEPT_WHOLE_OF_A_STATEMENT // self.coarseness - before))
         if before + lines <= _KEPT_WHOLE_OF_A_STATEMENT // self.coarseness:
             return
@@ -128,13 +127,14 @@ class Thinning:
         # A counter's extremes are where it starts again.
         counters = (example.step, example.total, example.epoch) if every_figure else ()
         wanted = {value for value in (*values, *counters) if value is not None}
-        for column in numbers.columns(wanted, and_named=every_figure):
+        for column in columns(text, lines, wanted, and_named=every_figure, is_table=statement.is_table):
             yield from lows_and_highs(column, size)
 
 
-def _last_of_each_step(example: StepLine, numbers: Numbers, lines: int) -> Iterator[int]:
-    columns = [] if example.step is None else list(numbers.columns({example.step}, and_named=False))
-    steps = list(zip(*columns, strict=True)) or range(lines)
+def _last_of_each_step(statement: Statement, text: bytes) -> Iterator[int]:
+    step, lines = statement.last.step, len(statement.indexes)
+    counters = () if step is None else columns(text, lines, {step}, and_named=False, is_table=statement.is_table)
+    steps = list(zip(*counters, strict=True)) or range(lines)
     return (index for index in range(lines) if index + 1 == lines or steps[index] != steps[index + 1])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...model.run import Run
+from ...parsers.engine.heap import release_free_memory
 from ..errors import InputError
 from ..store.old_logs import log_to_show
 from ..store.saved import SavedRun, find_saved
@@ -25,6 +26,7 @@ from .run_reader import RunReader
 from .text import LogText
 
 _SLICE_S = 0.05  # of parsing, between looks at the files
+_LONG_LOG_BYTES = 4 << 20
 _SKIPPED_EVERY_S = 1.0
 _STEPS_SHARE = 0.004  # of a core, for showing the newest steps of a log that grows all the time
 _LONGEST_STEPS_WAIT_S = 2.0
@@ -105,7 +107,7 @@ class Monitor:
         """Read what the files hold now, and pipes until they close."""
         self._poll_all()
         pipes = [feed for feed in self._inputs.feeds if feed.is_stream]
-        self._parse(math.inf)
+        self._parse(math.inf, files_end=self.saved is None)  # a saved run's log is polled again after its records
         while pipes := [pipe for pipe in pipes if not self._reader.is_finished(pipe)]:
             self._schedule.wait_until_woken()
             self._queue(pipes)
@@ -118,6 +120,8 @@ class Monitor:
         for feed in self._inputs.feeds:
             self._reader.finish(feed)
         self._reader.poll_records()
+        if self._reader.parsed > _LONG_LOG_BYTES:
+            release_free_memory()  # the Python objects of a report cannot reuse what the read buffers have left
         self._publish()
         self.ended = True
         self._backlog.reset()
@@ -197,13 +201,15 @@ class Monitor:
         self._update_backlog(list(self._due))
         self._publish()
 
-    def _parse(self, deadline: float) -> None:
+    def _parse(self, deadline: float, *, files_end: bool = False) -> None:
+        """With `files_end`, nothing that is added to a file from now on will be read."""
         while self._due and time.monotonic() < deadline:
             feed = next(iter(self._due))
-            if self._reader.advance(feed):
+            ends = feed.ended or (files_end and not feed.is_stream)
+            if self._reader.advance(feed, will_finish=ends):
                 continue
             del self._due[feed]
-            if feed.ended and not self._reader.unparsed(feed):
+            if (ends or feed.ended) and not self._reader.unparsed(feed):
                 self._reader.finish(feed)
             if trouble := self._reader.trouble(feed):
                 self._troubles[feed] = trouble

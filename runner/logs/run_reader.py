@@ -60,8 +60,11 @@ class RunReader:
             return unreadable(feed.name, feed.content.error)
         return feed.trouble
 
-    def advance(self, feed: Feed) -> bool:
-        """Parse one piece of a log; False when there is none for now."""
+    def advance(self, feed: Feed, *, will_finish: bool) -> bool:
+        """Parse one piece of a log; False when there is none for now.
+
+        If the caller will finish the log at its end, nothing need be shown of its last lines before that.
+        """
         cursor = self._cursors.get(feed)
         offset = cursor.log.size if cursor else 0
         while feed.content.size - offset < PIECE and feed.convert():
@@ -76,7 +79,7 @@ class RunReader:
         if not data:
             return self._skip_gap(feed, cursor)
         after_gap = feed.content.has_lost_bytes and not feed.content.read(max(0, offset - 1), offset)
-        more = offset + len(data) < feed.content.size
+        more = will_finish or offset + len(data) < feed.content.size
         steps_can_wait = cursor.is_caught_up  # the end of a backlog is shown whole at once
         cursor.is_caught_up = not more
         if steps_can_wait:
