@@ -32,7 +32,7 @@ def shape_of(text: bytes) -> bytes:
     return text.translate(None, _VARYING)
 
 
-class Block:
+class StepBlock:
     def __init__(self, data: bytes, *, has_tables: bool) -> None:
         """`data` is whole records. With `has_tables`, a row of bare numbers may be a step."""
         text = data.replace(b"\r", b"\n")

@@ -14,7 +14,7 @@ from ...model.run import Run
 from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Sample, StepLog
 from ..engine.line import count_lines, decode
 from ..engine.streams import Stream, Streams
-from .block import LONGEST_RECORD, Block, shape_of
+from .block import LONGEST_RECORD, StepBlock, shape_of
 from .closing import closing_line
 from .lines import StepLine, read_line
 from .results import last_results
@@ -167,7 +167,7 @@ class StepReader:
         if self._in_long_record and offset == self._offset:
             rest = len(data.splitlines()[0]) if data else 0
             data, offset = data[rest:], offset + rest
-        block = Block(data, has_tables=self._has_tables)
+        block = StepBlock(data, has_tables=self._has_tables)
         self._note_headers(block, offset)
 
         def text_of(indexes: list[int]) -> bytes:
@@ -185,7 +185,7 @@ class StepReader:
             samples += self._samples(block.record(index), offset + begin, line, numbers.get(index, 0))
         return samples
 
-    def _note_headers(self, block: Block, offset: int) -> None:
+    def _note_headers(self, block: StepBlock, offset: int) -> None:
         indexes = sorted(i for each in block.statements if may_be_header(block.record(each[-1])) for i in each)
         for index in indexes:
             begin = block.start(index)
@@ -199,7 +199,7 @@ class StepReader:
         index = bisect_left(self._headers, (offset, ()))
         return self._headers[index - 1][1] if index else None
 
-    def _statements(self, block: Block, offset: int) -> list[Statement]:
+    def _statements(self, block: StepBlock, offset: int) -> list[Statement]:
         statements: list[Statement] = []
         for indexes in block.statements:
             columns = self._columns_at(offset + block.start(indexes[-1]))

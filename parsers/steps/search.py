@@ -7,7 +7,7 @@ from functools import cached_property
 import hyperscan
 
 
-class Search:
+class PatternSearch:
     def __init__(self, *patterns: str) -> None:
         self._patterns = patterns
         self._one_at_a_time = threading.Lock()  # the database has one scratch space
@@ -56,7 +56,7 @@ _TABLE_HEADERS = (
 )
 _VALIDATION_LOSS = ("(?i)val(?:id|idation)?[_/ ]loss", "(?i)test[_/ ]loss")
 
-STEP_LINE = Search(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_START, *_WAITING, *_TABLE_HEADERS)
-TABLE_ROW = Search(r"\d[ \t|,]+(?:-?\d+\.\d|nan)")
+STEP_LINE = PatternSearch(_LOSS, *_COUNTERS, _MEMORY, _HEADING, *_START, *_WAITING, *_TABLE_HEADERS)
+TABLE_ROW = PatternSearch(r"\d[ \t|,]+(?:-?\d+\.\d|nan)")
 # What is read even where a log is otherwise only sampled. With many more literals, the search is three times as slow.
-UNUSUAL = Search(*_NOT_FINITE, *_VALIDATION_LOSS, "aiting", "o available")
+UNUSUAL = PatternSearch(*_NOT_FINITE, *_VALIDATION_LOSS, "aiting", "o available")
