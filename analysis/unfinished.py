@@ -3,13 +3,15 @@
 import signal
 from collections.abc import Iterator
 
-from ..model.commands import is_script_command, is_silent_check, is_tests_child, runs_one_program
+from ..model.commands import is_script_command, is_silent_check, is_test_runner, is_tests_child, runs_one_program
 from ..model.job import Job
-from ..model.requests import Process
+from ..model.requests import Process, ProcessId
 from ..model.run import Run
+from .retries import retries
 from .units import size
 
 _ENDED_BY_SIGTERM = (-signal.SIGTERM, 128 + signal.SIGTERM)
+_TESTS_FAILED = 1  # the exit code of pytest and unittest
 _LOOK_S = 0.3  # the recorder looks at a script's Pythons more often than this
 
 
@@ -33,11 +35,12 @@ def _script_failures(run: Run, job: Job) -> Iterator[str]:
     if job.ending is None or runs_one_program(job):
         return
     processes = run.requests.processes
+    excused = _runners_whose_tests_passed_later(run, job)
     for process in processes.values():
         # A death by an exception is an incident, and is judged as one.
         if is_script_command(process, run, job) and not (process.death or is_silent_check(process, run, job)):
             how = _how_it_failed(process, run, job)
-            if how and not _was_tried_again(process, run, job):
+            if how and process.id not in excused and not _was_tried_again(process, run, job):
                 yield f"{_name(process)} {how}; exit code 0 is only the script's"
     if not job.commands and (process := _last_if_vanished(run, job)):
         yield f"{process.name} never reached its exit, so it may have been killed; exit code 0 is only the shell's"
@@ -45,6 +48,13 @@ def _script_failures(run: Run, job: Job) -> Iterator[str]:
     for process_id, exception in job.dead_workers.items():
         if exception not in logged and (worker := processes.get(process_id)) and not is_tests_child(worker, run, job):
             yield f"a multiprocessing worker died of {exception}, and its traceback is not in the log"
+
+
+def _runners_whose_tests_passed_later(run: Run, job: Job) -> list[ProcessId]:
+    """As in `pytest || pytest --lf`. None is excused if more failed than the log has recovered suites."""
+    runners = (each.id for each in run.requests.processes.values() if is_test_runner(each, job))
+    failed = [each for each in runners if each in job.commands and job.commands[each].status == _TESTS_FAILED]
+    return failed if failed and len(failed) <= len(retries(run.suites).recovered) else []
 
 
 def _how_it_failed(process: Process, run: Run, job: Job) -> str | None:

@@ -42,8 +42,11 @@ def is_script_command(process: Process, run: Run, job: Job) -> bool:
 
 def is_tests_child(process: Process, run: Run, job: Job) -> bool:
     """A test may well expect its child to fail."""
-    ancestors = _python_ancestors(process, run, job)
-    return any(each.name in _TEST_RUNNERS or each.id in job.test_runners for each in ancestors)
+    return any(is_test_runner(each, job) for each in _python_ancestors(process, run, job))
+
+
+def is_test_runner(process: Process, job: Job) -> bool:
+    return process.name in _TEST_RUNNERS or process.id in job.test_runners
 
 
 def is_silent_check(process: Process, run: Run, job: Job) -> bool:

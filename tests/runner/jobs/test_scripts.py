@@ -26,6 +26,7 @@ FILES = {
     "helper.py": "import time; print('serving'); open('ready', 'w'); time.sleep(120)",
     "worker.py": "import multiprocessing as m; m.get_context('fork').Process(target=lambda: 1 / 0).start()",
     "driver.py": "import subprocess, sys; subprocess.run([sys.executable, 'exits.py'])",
+    "test_fails.py": "def test(): assert False",
     "test_child.py": """
         import subprocess, unittest
         class Test(unittest.TestCase):
@@ -70,6 +71,7 @@ def run_of(line, shell="bash"):
         ("echo 'exit(4)' | python -; echo 'pass' | python -; true", "incomplete", "exited with code 4"),
         ("python -c 'import sys; sys.stdout.buffer.write(b\"x\"); exit(5)'; true", "incomplete", "code 5"),
         ("(python exits.py &) | cat; sleep 1", "incomplete", "exits.py"),
+        ("python -m pytest -q test_fails.py >log; python ok.py", "incomplete", "pytest exited with code 1"),
         ("python worker.py 2>log; true", "incomplete", "worker died of ZeroDivisionError"),
         ("python dies.py 2>/dev/null; python ok.py", "failed", "ZeroDivisionError"),
         ("python dies.py 2>log; python test_child.py", "failed", "ZeroDivisionError"),
