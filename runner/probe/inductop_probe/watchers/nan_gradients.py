@@ -62,10 +62,14 @@ class GradientCheck:
             self._norms.append(torch.stack(torch._foreach_norm([values for _, values in group], INFINITY)))
 
     def passed(self) -> bool:
-        if self._flag is not None and self._flag.item():
+        passed = (
+            (self._flag is None or not self._flag.item())
+            and all(sum(norms.tolist()) < INFINITY for norms in self._norms)
+            and all(map(is_finite, self._losses_apart))
+        )
+        if not passed:
             _plans.clear()  # so that the next check gets a new flag
-            return False
-        return all(sum(norms.tolist()) < INFINITY for norms in self._norms) and all(map(is_finite, self._losses_apart))
+        return passed
 
     def bad_parameters(self) -> list[Any]:
         """Those whose gradient is not finite. After GradScaler's check, clipping may have added to them."""
