@@ -80,7 +80,10 @@ def diagnose(oom: Oom, run: Run) -> Diagnosis | None:
     if oom.backend == "host":
         found = _on_host(oom)
     elif oom.origin == "NCCL":
-        advice = "leave it room: a smaller batch, or torch.cuda.empty_cache() before that collective"
+        advice = (
+            "see in nvidia-smi whether another process fills the GPU; "
+            "if not, leave it room: a smaller batch, or torch.cuda.empty_cache() before that collective"
+        )
         found = Diagnosis(
             "no room for NCCL", "it ran out of GPU memory, and cannot use what PyTorch has cached", advice
         )

@@ -94,6 +94,7 @@ class Track:
     timed_from: int = 0  # the index of the first point since the job was last resumed
     _epoch_is_stuck: bool = False  # its lines print one epoch for ever, while those of its loss count on
     _base: float = 0.0  # added to a printed step to give its x
+    _part_second: float = 0.0  # kept out of the times, which stay whole seconds as a bar's are
     _first_step: float = 0.0  # since the counter last started again
     _reached: dict[str, Position] = field(default_factory=dict[str, Position])  # by process
     _behind: frozenset[str] = frozenset()  # the processes that have yet to go back, as the counter last did
@@ -170,7 +171,7 @@ class Track:
             if is_at_start and step <= last.step + 1 and last.step != self.key.total:
                 self.per_epoch = True  # it had started again before its label changed
             elif step < last.step or is_once_an_epoch or self.per_epoch:
-                self._base += epochs_on * (self.key.total or max(step, last.step))
+                self._base += epochs_on * max(self.key.total or step, last.step)
                 self.per_epoch = restarted = True
             elif step > last.step:
                 self.per_epoch = False
@@ -197,7 +198,8 @@ class Track:
             return sample.clock
         passed = sample.clock - last.sample.clock
         if self.is_bar and restarted:
-            passed = sample.clock
+            whole, self._part_second = divmod(self._part_second + _unseen_seconds(last, self._base - last.x), 1)
+            passed = sample.clock + whole
         elif not self.is_bar and passed < -_DAY_S / 2:
             passed += _DAY_S
         return last.time + max(0.0, passed)
@@ -244,7 +246,7 @@ class Tracks:
             if not form.figures:
                 return
         is_under_heading = self._is_under_heading(sample)
-        sample = self._with_phase(sample, is_under_heading)
+        sample = self._with_outrun_total(self._with_phase(sample, is_under_heading))
         form = sample.form
         process = sample.process if sample.rank is None else ""
         key = form, sample.total if form.counter else sample.epochs, process
@@ -269,6 +271,16 @@ class Tracks:
                 if track.is_bar and form.phase is None and sample.line <= self._announced_until:
                     # Only this bar is announced. Its later redraws may lack its line's prefix, and so be another track.
                     track.follows_training_heading, self._announced_until = True, sample.line
+
+    def _with_outrun_total(self, sample: Sample) -> Sample:
+        """tqdm stops showing a total that its count has passed, but it is still the same bar."""
+        if sample.total is None and sample.form.counter == "bar":
+            for key, track in self.tracks.items():
+                latest = track.latest
+                goes_on = latest.line == sample.line and (latest.clock or 0) <= (sample.clock or 0)
+                if key.counter == "bar" and key.total and goes_on and (sample.step or 0) > key.total:
+                    return sample._replace(total=key.total)
+        return sample
 
     def _is_under_heading(self, sample: Sample) -> bool:
         line = self._validating.get(sample.process)
@@ -343,6 +355,16 @@ class Tracks:
     def _headings(self, sample: Sample) -> list[Track]:
         """Counters on a line of their own, above a long list of figures."""
         return [track for key, track in self.tracks.items() if key.content == "bare" and sample.epoch is None]
+
+
+def _unseen_seconds(last: Point, steps_after: float) -> float:
+    """For how long a bar ran past its last redraw. That drops a part of a second, which its rate may give back."""
+    shown, figures = last.sample.clock or 0, last.sample.form.figures
+    if last.step <= 0:
+        return 0
+    rate = last.sample.values[-1] if figures and figures[-1].kind == "step rate" else None
+    seconds = last.step / rate if rate and shown <= last.step / rate < shown + 1 else shown + 0.5
+    return seconds - shown + max(0, steps_after) * seconds / last.step
 
 
 def is_training_loss(figure: Figure) -> bool:

@@ -54,6 +54,8 @@ class Training:
         self.step = track.points[-1].step
         self.total = track.key.total or (track.epochs if track.key.counter == "epoch" else None)
         self.total = self.total or total_from_other_lines(tracks, track)
+        if self.total and track.is_bar and self.step > self.total:
+            self.total = None
         self.noun = "epoch" if track.counts_epochs else UNCOUNTED if track.key.counter == UNCOUNTED else "step"
         self._own = [group for group in tracks.groups.values() if group.track == track.key]
         self._charted: dict[tuple[Figure, int], list[Value]] = {}

@@ -609,6 +609,12 @@ ENDINGS = (
         r"Detected KeyboardInterrupt|sending Ctrl-C to |Main process received SIGINT|trigger received signal=SIGINT",
         "Detected KeyboardInterrupt, attempting graceful shutdown ...",
         "The helper process received SIGINT")._replace(message="", role="ctrl-c"),
+    _stop(
+        "KeyboardInterrupt", ["Keyboard interrupt", "nterrupted by user"],
+        rf"{_MESSAGE_START}(?:Keyboard interrupt(?:ion)?(?: received| detected)?"
+        r"|(?:Training i|I)nterrupted by user)(?:[.!,]|$)",
+        "Keyboard interruption. Exiting early", "Keyboard interrupts are ignored",
+    )._replace(message="", role="ctrl-c", needs=Evidence.PROGRESS),
     # A terminal echoes the key, and a program that catches it may print nothing more.
     _stop(
         "KeyboardInterrupt", ["\n^C", "]^C"], r"(?:^|\])\^C(?!.*Traceback)",

@@ -21,7 +21,8 @@ _GIVES_UP = re.compile(
     r"|error executing job with overrides|engine background task failed|error run \w+ errored"
     r"|training failed(?<!\wtraining failed)|job failed(?<!\wjob failed)"
 )
-_SIDE_WORK = ("/wandb/sdk/", "/transformers/safetensors_conversion.py")  # no job waits for their threads
+# No job waits for their threads.
+_SIDE_WORK = ("/wandb/sdk/", "/tensorboardX/", "/tensorboard/", "/transformers/safetensors_conversion.py")
 _CALL_OF_MAIN = re.compile(r"(?:sys\.exit|raise SystemExit|(?:\w+[._])?(?:main|launch|cli|Fire))\(")
 _LOADS_CODE = re.compile(r"(?i)import|(?<![a-z])(?:lib|library|libraries|ext|extensions?|cdll|ops|kernels?|backend)\b")
 _SHORTEST_REPEATED = 8  # characters: a shorter message may stand in the line above by chance

@@ -12,7 +12,7 @@ _TRAINING = r"(?:(?:pre-?)?training|fine-?tuning|finetune|train|fit(?:ting)?|opt
 _OTHER_WORK = r"(?:evaluation|eval|testing|inference|benchmark(?:ing)?|generation|prediction)s?"
 _WORDS = re.compile(
     r"(?i)complet|finish|done|end|over|succe|stop|time|logs at|summary|code|process|reached|patience|converge|exit"
-    r"|terminat|halt|final|bye|训练"
+    r"|terminat|halt|final|took|bye|训练"
 )
 
 # What libraries, servers and schedulers print only at the end.
@@ -23,8 +23,8 @@ _CERTAIN = re.compile(
 )
 _OF_THE_JOB = re.compile(
     rf"(?i)\b(?:{_TRAINING}|job(?: \d+)?|experiment|script|program|pipeline|sweep|(?<!eval )run){_HAS} {_OVER}\b"
-    rf"|\b(?:finished|completed|done(?: with)?|end of)(?: the| all)? (?:{_TRAINING}|job|experiment)\b"
-    rf"|\ball(?: \w+){{0,2}} (?:{_OVER}|processed)\W*$|^(?:total )?training (?:time|took)\b"
+    rf"|\b(?:finished|completed|done(?: with)?|end(?: of)?)(?: the| all)? (?:{_TRAINING}|job|experiment)\b"
+    rf"|\ball(?: \w+){{0,2}} (?:{_OVER}|processed)\W*$|(?:^|(?<=[-\]] ))(?:total )?training (?:time|took)\b"
     r"|^\W*(?:(?:finished|ended) at|end time|total (?:run ?|elapsed |wall )?time(?!.*/ ?it))\b"
     r"|\bsaved(?: the)? final (?:model|weights|checkpoint)|\bfinal (?:model|weights|checkpoint)(?: \w+)? saved"
     r"|\b(?:good)?bye\b|训练(?:完成|结束)"
@@ -73,7 +73,7 @@ def closing_line(lines: Sequence[tuple[int, str]]) -> Closing | None:
         is_last_word = index >= len(lines) - _LAST_FEW and not (index and _SAVING.search(lines[index - 1][1]))
         for pattern in (_STOPPED, _OF_THE_JOB, *([_BARE] if is_last_word else []), _OF_OTHER_WORK):
             found = pattern.search(message)
-            if found and not _is_denied(found) and not _recurs(message, lines[:index]):
+            if found and not _is_denied(found) and not _recurs(message, lines):
                 words, could_recur = found[0].strip(" *=#-"), pattern is not _STOPPED
                 return Closing(words, number, ends_training=pattern is not _OF_OTHER_WORK, could_recur=could_recur)
     return None
@@ -90,8 +90,8 @@ def _is_denied(found: re.Match[str]) -> bool:
     return bool(_NOT_SO.search(before + found[0] + after))
 
 
-def _recurs(message: str, earlier: Sequence[tuple[int, str]]) -> bool:
-    """Whether it was said before, with other lines since. Several ranks say it one straight after another."""
+def _recurs(message: str, lines: Sequence[tuple[int, str]]) -> bool:
+    """Whether it is said again after other lines. Several ranks say it one straight after another."""
     words = _DIGITS.sub("", message)
-    said = [words in _DIGITS.sub("", text) for _, text in earlier]
-    return True in said and not all(said[said.index(True) :])
+    said = [index for index, (_, text) in enumerate(lines) if words == _DIGITS.sub("", message_of(text))]
+    return said[-1] - said[0] >= len(said)

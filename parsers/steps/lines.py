@@ -26,6 +26,8 @@ _WAITING = re.compile(
     re.IGNORECASE,
 )
 _BOXED_FIGURE = re.compile(r"[|│] +([A-Za-z][\w/]*) +[|│] +(\S+) +[|│] *$")
+_IN_THOUSANDS = re.compile(r"(\d{1,3}\.?\d{0,2})kit/(\d{1,3}\.?\d{0,2})kit\b")  # as tqdm abbreviates counts
+_PLANNED = re.compile(r"(?:(?:Start|Begin)\w* t|T)raining(?: on [\w ]{1,40})? for (\d{1,9}) (epochs|steps)\W*$")
 _COUNT_FIRST = re.compile(r"(?<=[Aa]fter )(\d+) (?:training )?(step|iteration|epoch)s\b")
 _VALIDATION_HEADING = re.compile(
     r"(?:\b(?:validating|evaluating|testing)(?: [a-z]+){0,4}|\b(?:validation|evaluation|running prediction)"
@@ -95,6 +97,10 @@ def _in_usual_spelling(text: str) -> str:
     text = text.replace("\N{FULLWIDTH COLON}", ": ").replace("\N{FULLWIDTH COMMA}", ", ")
     if "% ━" in text or "% ─" in text or "% ╸" in text:
         text = _RULED_BAR.sub(_as_tqdm, text.rstrip())
+    if "it/" in text:
+        text = _IN_THOUSANDS.sub(lambda found: "/".join(f"{float(each) * 1000:.0f}" for each in found.groups()), text)
+    if " for " in text and (planned := _PLANNED.search(text)):
+        text += f", max_{planned[2]}={planned[1]}"
     if "fter " in text:
         text = _COUNT_FIRST.sub(r"\2 \1", text)
     if text.rstrip().endswith(("|", "│")):

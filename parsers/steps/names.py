@@ -77,7 +77,7 @@ _SCORES = _words(
     "correct correctness passed compiled speedup top em match pass error err diff pearson spearman win"
 )
 _SPEEDS = _words("throughput latency fps qps tps tflops gflops bandwidth ttft tpot itl speed")
-_SETTING_UP = _words("loading downloading download fetching saving init clock data")
+_SETTING_UP = _words("loading downloading download fetching saving init clock data device")
 _SETTINGS = _NOT_FIGURES | _words(
     "lr learning decay dropout momentum eps epsilon beta betas alpha gamma lambda temperature ratio version python "
     "torch pytorch transformers driver epoch epochs step steps iter iteration size clip scale weight coef threshold "

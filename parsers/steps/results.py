@@ -14,6 +14,7 @@ _LONGEST_LINE = 1000
 _LONGEST_GAP = 8  # lines with no new name, between two that belong to one result
 _MOST_RESULTS = 40
 _MOST_ROWS = 30
+_UNIX_TIME = 1e9
 _DIGITS_OF_A_MEASURE = 3
 
 _NUMBER = r"[-+]?(?:\d{1,3}(?:,\d{3})+(?=[ .]|$)|\d{1,15})(?:\.\d{1,30})?(?:[eE][-+]?\d{1,3})?"
@@ -49,7 +50,7 @@ _PREFIX = re.compile(
     r"(?: - [\w.]+ -| >>)?|wandb(?=:))?[\s:-]*"
 )
 _NO_RESULT = re.compile(
-    r"%\||Warning|WARN|Error\b|ERROR|^\s*File \"|https?://|^[VWEI]\d{4} "
+    r"%\||Warning|WARN|Error\b|ERROR|^\s*File \"|https?://|^[VWEI]\d{4} |\.cc:\d+\] "
     r"|AUTOTUNE|[Aa]utotun|num_choices|\d ms \d+\.\d%|Namespace\(|^\s*(?:\+|export) "
 )
 _COUNT = re.compile(r"\[ *\d+/\d+\]")  # a line of the loop that the figures below it sum up
@@ -114,7 +115,10 @@ def _of_line(text: str, heading: str) -> tuple[_Figure, ...]:
     message = message_of(text)
     figures: dict[int, _Figure | None] = {}  # by where the value starts
     for found in _FIGURE.finditer(message):
-        name = names.own_name(found["name"].rpartition(". ")[2])
+        phrase = found["name"].rpartition(". ")[2]
+        name = names.own_name(phrase)
+        if found["sign"] and name and not names.is_measure(name) and names.is_measure(phrase):
+            name = phrase  # `FID for model_b: 14.8`
         if name and found["note"]:
             name += f" ({found['note']})"
         if name and not names.is_measure(name) and names.is_measure(heading):
@@ -148,6 +152,8 @@ def _figure(name: str, value: str, total: str | None, unit: str | None) -> _Figu
         return None
     kind = names.result_kind(name, unit or "")
     if "." not in value and not (kind == "speed" or (names.is_measure(name) and (total or unit))):
+        return None
+    if kind == "duration" and (float(value.replace(",", "")) > _UNIX_TIME or "checkpoint" in name.lower()):
         return None
     if kind == "other" and not unit and len(value.replace(".", "").lstrip("-0")) < _DIGITS_OF_A_MEASURE:
         return None

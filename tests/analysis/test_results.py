@@ -34,6 +34,8 @@ SERVING = (
         ("05/31 01:32:12 PM valid_acc 37.8\nforward: 12.41 ± 0.12 ms\ntime: 4.5 min\n", {"valid_acc": "37.8", "forward": "12.41 ms", "time": "4.5 min"}),
         ("max abs diff: 0.00098\ntriton: 0.412 ms, torch: 0.655 ms\n", {"max abs diff": "0.00098", "triton": "0.412 ms", "torch": "0.655 ms"}),
         ("Iteration 60: 812.4 img/sec per GPU\n", {"img/sec": "812.4"}),
+        ("FID for model_b: 148.38\n", {"FID for model_b": "148.38"}),
+        ("I gpu.cc:12] coreClock: 1.53\ndeviceMemoryBandwidth: 836.37GiB/s\nstart_time: 1767600000.5\n", {}),
         ("512x512: mine 544 TFLOP/s\n", {"512x512: mine": "544 TFLOP/s"}),
         ("top_p=0.9, mask_rate=0.15\nparameters: 2.98 M\nGPU memory: 79.2 GB\n", {}),
         ("memory: 3.5 GiB\nStarting training...\n", {}),
@@ -61,6 +63,22 @@ def test_a_heading_that_several_rounds_follow_is_not_their_epoch():
 def test_whole_seconds_do_not_round_the_rate():
     log = "".join(bar(n, 280, "Epoch 1", "loss=0.1", rate=1.36) for n in range(236))
     assert report(log)["steps"]["seconds_per_step"] == pytest.approx(1 / 1.36, rel=0.05)
+
+
+def test_a_bar_that_is_seldom_redrawn_keeps_the_time_of_its_unseen_steps():
+    log = epochs(40, lambda e: "".join(bar(n, 24, f"Epoch {e}", "loss=0.1", rate=2.9) for n in (2, 8, 14, 20)) + "\n")
+    assert report(log)["steps"]["seconds_per_step"] == pytest.approx(1 / 2.9, rel=0.05)
+
+
+def test_a_line_that_is_said_again_closes_nothing():
+    assert report("Testing done\nloading b\nTesting done\n")["closing_line"] is None
+
+
+def test_a_dying_writer_of_metrics_is_not_the_cause():
+    thread = traceback("OSError: handle is closed", "_bootstrap_inner", "/lib/python3.10/threading.py")
+    writer = '  File "/lib/site-packages/tensorboardX/event_file_writer.py", line 9, in run\n    get()\nOSError'
+    log = HALF + thread.replace("OSError", writer) + traceback("KeyError: 'lr'")
+    assert report(log)["root_cause"]["chain"] == ["KeyError"]
 
 
 def test_the_verdict_leads_with_scores():
@@ -98,6 +116,8 @@ def test_work_that_is_no_training_has_progress_but_no_steps():
         "Training finished, mean abs error 0.31",
         "Saved final model to out/final.pt",
         "Total time: 0:14:03",
+        "2027-01-01 10:00:00 - LOGS - Training took 00:26:15.71",
+        "End training....",
         "All done.",
         "Done.",
         "INFO:     Finished server process [7]",
