@@ -114,4 +114,6 @@ def _slower_forward(ranks: Sequence[RankTime]) -> Iterator[Fix]:
         frames = model_call(forward[worst]).frames
         what = f"its forward pass takes {shares[worst]:.0%} of the time, and the other ranks' {others:.0%}"
         fix = "give each rank as much work, and as many cores"
-        yield Fix("straggler", what, fix, frames, worst.rank, extra, extra * worst.breakdown.seconds)
+        spent = worst.breakdown.seconds_by_activity()
+        saved_s = (spent["forward"] + spent.get("backward", 0)) * (1 - fmean(shares.values()) / shares[worst])
+        yield Fix("straggler", what, fix, frames, worst.rank, saved_s / worst.breakdown.seconds, saved_s)

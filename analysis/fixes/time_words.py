@@ -71,12 +71,9 @@ def describe(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
         return _loader(run, rank, cause)
     what, fix = _fact(cause, rank), _FIXES[cause.kind]
     if cause.kind == "gc":
-        is_explicit = bool(frames) and "collect(" in frames[-1].code
-        return (
-            Words(what, "collect less often, or call gc.freeze() first", frames)
-            if is_explicit
-            else Words(what, fix, ())
-        )
+        if frames and "collect(" in frames[-1].code:
+            return Words(what, "collect less often, or call gc.freeze() first", frames)
+        return Words(what, fix, ())  # the collector runs at any line
     if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
         return Words(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
     if cause.kind == "checkpoint" and any(frame.function == "async_save" for frame in frames):
@@ -158,12 +155,12 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
     prefix = "dataloader_" if entry and entry.framework == "Trainer" else ""
     waits = f"{_waiter(rank)} waits {_how_long(cause, rank)} for the DataLoader"
     in_loader = [frame for frame in frames if frame.path.endswith("/torch/utils/data/dataloader.py")]
-    functions = {frame.function for frame in in_loader}
     if not in_loader:
         return Words(f"{_waiter(rank)} waits {_how_long(cause, rank)} for its batches", _FIXES["batches"], frames)
-    if functions & {"_get_iterator", "_shutdown_workers"}:
+    if _restarts_workers(cause):
         return Words(f"{waits} to restart its workers", f"set {prefix}persistent_workers=True", frames)
-    if not functions & {"_get_data", "_try_get_data"}:
+    has_workers = any(frame.function == "_get_data" for sample in cause.samples for frame in sample.stack.frames)
+    if _fetches(cause.stack) or not has_workers:
         function = _function(frames[frames.index(in_loader[0]) :])
         fix = f"set {prefix}num_workers to load in other processes, or do less in {function}"
         return Words(f"{waits}, which has no workers", fix, frames)
@@ -187,6 +184,16 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
         doing, fix = "busy", f"raise {prefix}num_workers, or do less in {function}"
     what = f"{waits}: its {counted(workers, 'worker')} {'is' if workers == 1 else 'are'} {doing} in {function}"
     return Words(what, fix, frames + busy.frames)
+
+
+def _restarts_workers(cause: TimeCause) -> bool:
+    """Most of that cost can be the wait for the first batch, which then comes once an epoch."""
+    restarting_s = sum(
+        sample.lost_s
+        for sample in cause.samples
+        if any(frame.function in ("_get_iterator", "_shutdown_workers") for frame in sample.stack.frames)
+    )
+    return restarting_s > cause.lost_s * (0.1 if (cause.period or 1) > 1 else 0.4)
 
 
 def _workers_looks(run: Run, rank: RankTime, *, in_threads: bool) -> list[WorkersLook]:

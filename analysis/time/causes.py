@@ -65,7 +65,7 @@ class TimeCause:
 
 @lru_cache(maxsize=512)
 def causes_of(breakdown: Breakdown) -> list[TimeCause]:
-    """The largest first. What happened only once is no cause, since it would not be saved again."""
+    """Those that recur, the largest first."""
     samples = breakdown.samples
     causes = [
         _cause(kind, found)

@@ -190,3 +190,9 @@ def test_any_samples_can_be_shown(stacks, steps, load):
     assert all(fix.share is None or 0 < fix.share < 1 for fix in time_fixes(run))
     text_of(lines_sheet(run, ViewOptions()))
     report_object(run)
+
+
+def test_a_loader_that_restarts_its_workers_is_told_to_keep_them():
+    restart, epochs = (LOADER[0][0], 1, "_get_iterator", ""), [25, 50, 75]
+    (fix,) = time_fixes(sampled(([own(9), restart], "", 1, 0, epochs), ([own(9), *LOADER], "", 3, 0, epochs)))
+    assert fix.fix == "set persistent_workers=True"

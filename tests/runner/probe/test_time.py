@@ -29,6 +29,8 @@ for step, batch in enumerate(torch.utils.data.DataLoader(Videos(), num_workers=1
     optimizer.step()
     if step % 8 == 0:
         save_checkpoint()
+    if step % 16 == 4:
+        gc.collect()
     if os.path.exists("end"):
         break
 assert gc.isenabled()
@@ -83,13 +85,14 @@ def test_the_loaders_worker_and_a_checkpoint_are_named_unasked(running, monkeypa
 
     def both_explained():
         fixes = fixes_of(saved)
-        return fixes.keys() == {"loader", "checkpoint"} and "every 8 steps" in fixes["checkpoint"].what and fixes
+        return fixes.keys() >= {"loader", "checkpoint"} and "every 8 steps" in fixes["checkpoint"].what and fixes
 
     until(lambda: (fixes := both_explained()) and "its 1 worker is waiting in __iter__()" in fixes["loader"].what)
     answer = json.loads(inductop("inspect", "time", str(saved.folder), "--json").stdout)
-    assert {fix["kind"]: fix["code_line"] for fix in answer["fixes"]} == {"loader": 7, "checkpoint": 11}
+    assert {fix["kind"]: fix["code_line"] for fix in answer["fixes"]}.items() >= {("loader", 7), ("checkpoint", 11)}
     (rank,) = answer["time"]["ranks"]
     assert "loader" in rank["when_asked"]["activities"]
+    until(lambda: any(each.stack.callee == "<gc>" for each in rank_times(reopen(saved))[0].breakdown.samples))
     assert not any("hunter2" in file.read_text() for file in saved.records_folder.iterdir())
 
 
