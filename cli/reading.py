@@ -13,7 +13,7 @@ def read_whole(targets: list[str], *, every_step: bool = False) -> Generator[Mon
     """A monitor that has read its logs, and can give their lines until the block ends."""
     gc.disable()  # nearly all that is allocated is kept, so collecting would only walk it again and again
     with Monitor(targets, follow=False) as monitor:
-        monitor.run.keeps_every_step = every_step
+        monitor.run.steps_for = "export" if every_step else "charts"
         monitor.read_all()
         for notice in monitor.notices:
             say(notice)

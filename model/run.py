@@ -16,7 +16,7 @@ from .place import Place, Source
 from .requests import ProcessId, Requests
 from .resources import ResourceError
 from .step_counts import CountedSteps
-from .steps import StepLog
+from .steps import StepLog, StepsFor
 from .suites import Suite, TestResult
 from .time_samples import SampledProcess
 
@@ -55,7 +55,7 @@ class Run:
     nan_search: NanSearch | None = None  # with `run --find-nan`
     counted_steps: dict[ProcessId, CountedSteps] = field(default_factory=dict[ProcessId, CountedSteps])
     setups: dict[ProcessId, Setup] = field(default_factory=dict[ProcessId, Setup])
-    keeps_every_step: bool = False  # for an export: step lines are not thinned
+    steps_for: StepsFor = "charts"
     sampled: dict[ProcessId, SampledProcess] = field(default_factory=dict[ProcessId, SampledProcess])
     job: Job | None = None
     requests: Requests = field(default_factory=Requests)  # what the job was asked, and what it answered

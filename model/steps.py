@@ -27,6 +27,8 @@ LOSSES: tuple[FigureKind, ...] = ("loss", "loss term")
 TOTALS: tuple[FigureKind, ...] = ("total steps", "total epochs")
 PACE_KINDS: tuple[FigureKind, ...] = ("step rate", "step time", "time")  # those that can say how fast a step is
 ResultKind = Literal["score", "speed", "memory", "other", "duration"]  # the most telling first
+# What the steps are read for, which decides how many lines are kept. The same values are read for each.
+StepsFor = Literal["export", "charts", "summary"]
 Phase = Literal["training", "validation", "other"]
 
 

@@ -8,13 +8,13 @@ from .answer import Answer, answer, why_incomplete
 from .change import Change, Effect
 from .compiles import compile_changes
 from .kernels import MEDIAN_KERNEL, Kernels, compare_kernels
-from .memory import memory_changes, peak_allocated
+from .memory import memory_changes
 from .outcomes import outcome_changes, ran_none_of_the_tests
 from .profiles import profile_changes
 from .setting import cards_of, setting_changes
 from .steps import step_changes
 
-__all__ = ["Diff", "diff", "peak_allocated"]
+__all__ = ["Diff", "diff"]
 
 _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 

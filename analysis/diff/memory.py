@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ...model.config import blocks
 from ...model.run import Run
+from ..peak_memory import peak_allocated
 from ..units import size
 from .change import Change
 
@@ -30,10 +31,3 @@ def _new_resource_errors(a: Run, b: Run) -> Iterator[Change]:
             name, why = f"{error.resource} {error.required:,} > {error.limit:,}", blocks(error.config or "")
             effect, after = ("worse", "fatal") if error.fatal else ("changed", "harmless")
             yield Change("resource", effect, name, "not seen", after, why, place=error.place)
-
-
-def peak_allocated(run: Run) -> int | None:
-    """The most that tensors took in any one process."""
-    sampled = [allocator.samples[-1].peak for allocator in (run.job.allocators if run.job else ()) if allocator.samples]
-    printed = [reading.peak_allocated for reading in run.readings if reading.peak_allocated and reading.name != "eager"]
-    return max(sampled or printed, default=None)

@@ -11,7 +11,7 @@ _HAS = r"(?: (?:is|has|was|are|have|been|process|run|job|loop|successfully))*"
 _TRAINING = r"(?:(?:pre-?)?training|fine-?tuning|finetune|train|fit(?:ting)?|optimi[sz]ation|distillation)"
 _OTHER_WORK = r"(?:evaluation|eval|testing|inference|benchmark(?:ing)?|generation|prediction)s?"
 _WORDS = re.compile(
-    r"(?i)complet|finish|done|end|over|succe|stop|time|logs at|summary|code|process|reached|patience|converge|exit"
+    r"complet|finish|done|end|over|succe|stop|time|logs at|summary|code|process|reached|patience|converge|exit"
     r"|terminat|halt|final|took|bye|训练"
 )
 
@@ -65,7 +65,7 @@ def closing_line(lines: Sequence[tuple[int, str]]) -> Closing | None:
     """The last one among these numbered lines, the last of a log."""
     for index in reversed(range(len(lines))):
         number, text = lines[index]
-        if not _WORDS.search(text):
+        if not _WORDS.search(text.lower()):
             continue
         message = message_of(text)
         if found := _CERTAIN.search(message) or _CERTAIN.search(text):

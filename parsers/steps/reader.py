@@ -34,6 +34,8 @@ _RECORD = re.compile(rb"([^\r\n]*)[\r\n]")
 # The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
 _CLOSELY_KEPT_LOGS = 8
 _COARSER = 32
+_COARSER_FOR_A_SUMMARY = 8
+_LINES_AT_AN_END = 256  # kept whole where the steps end, for the rate and its stalls
 
 
 class _Parsed(NamedTuple):
@@ -98,7 +100,9 @@ class StepReader:
         return [(number, decode(text)) for number, text in texts if text and number >= self._first_line]
 
     def _new_thinning(self) -> Thinning:
-        return Thinning(1 if self._source < _CLOSELY_KEPT_LOGS else _COARSER)
+        if self._source >= _CLOSELY_KEPT_LOGS:
+            return Thinning(_COARSER, _LINES_AT_AN_END // _COARSER)
+        return Thinning(_COARSER_FOR_A_SUMMARY if self._run.steps_for == "summary" else 1, _LINES_AT_AN_END)
 
     def _block_size(self) -> int:
         return min(_LARGEST_BLOCK, max(_SMALLEST_BLOCK, self._offset // _BLOCKS_A_DOUBLING))
@@ -174,7 +178,7 @@ class StepReader:
             return self._clean(block.joined(indexes))
 
         statements = self._statements(block, offset)
-        kept = thinning.choose(statements, text_of, ends=ends, keeps_all=self._run.keeps_every_step)
+        kept = thinning.choose(statements, text_of, ends=ends, keeps_all=self._run.steps_for == "export")
         numbers = thinning.number_losses(statements, kept)
         samples: list[Sample] = []
         counted = 0

@@ -20,7 +20,6 @@ _KEPT_WHOLE_OF_A_STATEMENT = 256
 _BUCKETS = 128  # a bucket is this many times smaller than the number of lines before it
 _SMALLEST_BUCKET = 8
 _FIGURES_A_BUCKET = 6  # with more figures than this, each of which keeps two lines, buckets are larger
-_LAST_LINES = 256  # kept whole where the steps end, for the rate and its stalls
 _LINES_FOR_AN_EXPORT = 200_000  # past these, an export keeps one line for each step rather than each rank's
 
 
@@ -51,6 +50,7 @@ class Statement(NamedTuple):
 @dataclass(slots=True)
 class Thinning:
     coarseness: int  # by this factor, fewer lines are kept
+    last_lines: int  # kept whole where the steps end
     kept: int = 0
     left_out: int = 0
     steps_by_form: Counter[Hashable] = field(default_factory=Counter[Hashable])
@@ -77,7 +77,7 @@ class Thinning:
         if whole:
             kept.update(sorted(chain.from_iterable(each.indexes[:whole] for each in statements))[:whole])
         if ends:
-            count = max(_SMALLEST_BUCKET, _LAST_LINES // self.coarseness)
+            count = self.last_lines
             kept.update(sorted(chain.from_iterable(each.indexes[-count:] for each in statements))[-count:])
         is_all_kept = len(kept) == lines
         for statement in statements:

@@ -107,7 +107,9 @@ class JobList:
     def _read_slice(self, entry: _Entry) -> None:
         job, began = entry.found.job, time.thread_time()
         try:
-            entry.monitor = entry.monitor or Monitor(job.paths, follow=job.live)
+            if entry.monitor is None:
+                entry.monitor = Monitor(job.paths, follow=job.live)
+                entry.monitor.run.steps_for = "summary"
             if entry.monitor.catch_up(_SLICE_S):
                 self._conclude(entry, entry.monitor)
                 return

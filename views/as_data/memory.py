@@ -1,8 +1,8 @@
 """OOMs, memory readings, the host's memory, and leaks."""
 
 from ...analysis.advice.oom import diagnose
-from ...analysis.diff import peak_allocated
 from ...analysis.leaks import leaks
+from ...analysis.peak_memory import peak_allocated
 from ...model.job import Job
 from ...model.memory import Oom
 from ...model.run import Run

@@ -14,7 +14,11 @@ from steps_kit import bar, loop, reached, report
 
 from inductop.analysis.steps.trainings import training_of
 from inductop.cli.reports.as_steps_csv import write_steps
+from inductop.model.place import Source
+from inductop.model.run import Run
+from inductop.parsers.scanner import Scanner
 from inductop.parsers.steps import reader, thinning
+from inductop.views.summary import summarise
 
 STEPS = 60_000
 
@@ -112,12 +116,23 @@ def test_a_spike_of_one_step_is_charted_at_its_step(shape):
 
 def test_an_export_has_every_step():
     run, scanner = started()
-    run.keeps_every_step = True
+    run.steps_for = "export"
     scanner.feed(long_log(lambda n: n / 8, ranks=4).encode())
     scanner.finish()
     write_steps(run, stream := io.StringIO())
     rows = [row for row in DictReader(stream.getvalue().splitlines()) if row["name"] == "loss"]
     assert [(int(row["step"]), float(row["value"])) for row in rows] == [(n, n / 8) for n in range(STEPS // 4)]
+
+
+def test_a_summary_keeps_fewer_lines_and_says_the_same():
+    log = long_log(lambda n: "nan" if n >= 7_003 else "2.5", ranks=8)
+    run = Run(sources=[Source("job.log")], steps_for="summary")
+    scanner = Scanner(run, 0)
+    scanner.feed(log.encode())
+    scanner.finish()
+    charted = read(log)
+    assert len(run.steps[0].settled) < len(charted.steps[0].settled) / 3
+    assert summarise(run, None) == summarise(charted, None)
 
 
 def test_past_its_limits_a_log_is_sampled_and_says_so_but_misses_no_nan(monkeypatch):
