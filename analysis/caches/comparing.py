@@ -2,12 +2,14 @@
 
 from collections.abc import Container, Iterable, Iterator
 
-from ...model.cache_keys import FX_GRAPH, ChangedPart, Lookup, Miss, TensorInput
+from ...model.cache_keys import FX_GRAPH, ChangedPart, Lookup, Miss
 from ...model.run import Run
 from ..guards import as_in_source
 
 _VERSIONS = ("torch", "triton", "CUDA", "HIP", "GPU", "torch's source", "triton's source")
 _MOST_COMPARED = 100
+_UNSET = "unset"
+_NO_VALUE = (None, _UNSET)
 _CODE = ChangedPart("code", "the traced code")
 _CONSTANT = ChangedPart("code", "a constant in the graph")
 
@@ -15,33 +17,33 @@ Candidate = tuple[str, Lookup]  # with the id of its run
 
 
 class EarlierKeys:
-    """The lookups of earlier runs, newest first, by what may show that two are of the same graph."""
+    """The lookups of earlier runs, newest first. Two are similar if they share a key, a function or a graph."""
 
     def __init__(self, runs: Iterable[tuple[str, Run]]) -> None:
         self._index: dict[object, list[Candidate]] = {}
         for name, run in runs:
             for lookup in (each for compiled in run.health.cached_compiles for each in compiled.lookups if each.key):
-                for sign in self._signs(lookup):
-                    self._index.setdefault(sign, []).append((name, lookup))
+                for trait in self._traits(lookup):
+                    self._index.setdefault(trait, []).append((name, lookup))
 
-    def like(self, lookup: Lookup) -> Iterator[Candidate]:
-        for sign in self._signs(lookup):
-            yield from self._index.get(sign, [])[:_MOST_COMPARED]
+    def similar_to(self, lookup: Lookup) -> Iterator[Candidate]:
+        for trait in self._traits(lookup):
+            yield from self._index.get(trait, [])[:_MOST_COMPARED]
 
     @staticmethod
-    def _signs(lookup: Lookup) -> tuple[object, ...]:
+    def _traits(lookup: Lookup) -> tuple[object, ...]:
         return lookup.key, (lookup.cache, lookup.function), (lookup.cache, lookup.graph, *lookup.inputs.items())
 
 
 def explain(lookup: Lookup, earlier: EarlierKeys, used: Container[str | None]) -> Miss:
-    """`used` are the keys that its process has looked up before. Their graphs did not turn into this one."""
+    """`used` are the keys that its process has looked up before. Those graphs still exist, so they are not compared."""
     if lookup.outcome in ("bypass", "off"):
         return Miss(lookup.outcome)
     if lookup.outcome == "guard":
         return Miss("unknown" if lookup.key in used else "guard")
-    like = [(name, each) for name, each in earlier.like(lookup) if each.key not in used]
-    cached = [(name, each) for name, each in like if each.cached_since and each.cached_since <= lookup.time]
-    was_asked_for, was_cached = (any(each.key == lookup.key for _, each in found) for found in (like, cached))
+    similar = [(name, each) for name, each in earlier.similar_to(lookup) if each.key not in used]
+    cached = [(name, each) for name, each in similar if each.cached_since and each.cached_since <= lookup.time]
+    was_asked_for, was_cached = (any(each.key == lookup.key for _, each in found) for found in (similar, cached))
     if lookup.cache != FX_GRAPH and was_asked_for and not was_cached:
         return Miss("unknown")  # AOTAutograd saves an entry only once the backward graph is compiled
     return nearest(lookup, cached) or Miss("unknown")
@@ -63,15 +65,13 @@ def _compare(before: Lookup, after: Lookup, earlier_run: str) -> Miss:
 
 
 def _changed_parts(before: Lookup, after: Lookup) -> list[ChangedPart]:
-    settings = _changed_settings(before, after)
+    settings, inputs = _changed_settings(before, after), list(_changed_inputs(before, after))
     if versions := [part for part in settings if part.kind == "version"]:
-        # Another release has other settings and traces other graphs, which are not the user's doing.
-        return [part for part in versions if part.before] or versions
-    inputs = [
-        _changed_input(name, before.inputs[name], now)
-        for name, now in after.inputs.items()
-        if before.inputs.get(name, now) != now
-    ]
+        # Another release adds and drops settings and traces other graphs, which is not the user's doing.
+        in_both = [
+            part for part in settings if part.kind == "setting" and {part.before, part.after}.isdisjoint(_NO_VALUE)
+        ]
+        return [*([part for part in versions if part.before] or versions), *in_both, *inputs]
     if before.operators != after.operators or before.inputs.keys() != after.inputs.keys():
         return [*settings, _CODE, *inputs]
     if before.graph != after.graph and not inputs:
@@ -83,7 +83,7 @@ def _changed_settings(before: Lookup, after: Lookup) -> list[ChangedPart]:
     old, new = dict(before.settings), dict(after.settings)
     parts: list[ChangedPart] = []
     for name in {**old, **new} if old != new else ():
-        values = old.get(name) or "unset", new.get(name) or "unset"
+        values = old.get(name) or _UNSET, new.get(name) or _UNSET
         if values[0] != values[1]:
             kind = "version" if name in _VERSIONS else "setting"
             is_digest = any(value.startswith("#") for value in values)
@@ -91,6 +91,10 @@ def _changed_settings(before: Lookup, after: Lookup) -> list[ChangedPart]:
     return parts
 
 
-def _changed_input(name: str, before: TensorInput, after: TensorInput) -> ChangedPart:
-    aspect, old, new = next(each for each in zip(before._fields, before, after, strict=True) if each[1] != each[2])
-    return ChangedPart("shape", f"the {aspect} of `{as_in_source(name)}`", old, new)
+def _changed_inputs(before: Lookup, after: Lookup) -> Iterator[ChangedPart]:
+    for name, now in after.inputs.items():
+        was = before.inputs.get(name, now)
+        for aspect, old, new in zip(now._fields, was, now, strict=True):
+            follows_the_shape = aspect == "strides" and was.shape != now.shape
+            if old != new and not follows_the_shape:
+                yield ChangedPart("shape", f"the {aspect} of `{as_in_source(name)}`", old, new)

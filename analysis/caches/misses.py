@@ -72,4 +72,7 @@ def _why(lookup: Lookup, miss: Miss) -> str:
 
 def in_words(part: ChangedPart) -> str:
     name = f"`{part.name}`" if part.kind == "setting" else part.name
-    return f"{name} was {part.before}, and is now {part.after}" if part.before else f"{name} changed"
+    if not part.before:
+        return f"{name} changed"
+    was, is_ = ("were", "are") if name.startswith("the strides") else ("was", "is")
+    return f"{name} {was} {part.before}, and {is_} now {part.after}"

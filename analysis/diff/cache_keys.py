@@ -2,40 +2,54 @@
 
 from collections.abc import Iterator
 
-from ...model.cache_keys import CachedCompile, Lookup
+from ...model.cache_keys import CachedCompile, Lookup, Miss
 from ...model.run import Run
 from ..caches.comparing import EarlierKeys, nearest
 from ..caches.misses import cache_misses
 from .change import Change
 
-_MOST_CHANGES = 12
+_MOST_CHANGES = 20  # a model's new dtype changes every parameter
 _LISTED_AS_SETTINGS = ("torch", "triton", "GPU")  # by setting.py, where both runs have them
 
 
 def cache_key_changes(a: Run, b: Run) -> list[Change]:
-    changes = {change[:5]: change for change in (*_uncached(a, b), *_key_changes(a, b))}
-    return list(changes.values())[:_MOST_CHANGES]
+    distinct: dict[tuple[str, ...], Change] = {}
+    for change in _key_changes(a, b):
+        distinct.setdefault((change.name, change.before, change.after), change)
+    inputs_last = sorted(distinct.values(), key=lambda change: " of " in change.name)
+    changes = [*_uncached(a, b), *inputs_last]
+    if left_out := len(changes[_MOST_CHANGES:]):
+        changes[_MOST_CHANGES:] = [Change("compile", "changed", "the cache keys", "", f"{left_out:,} more changes")]
+    return changes
 
 
 def _key_changes(a: Run, b: Run) -> Iterator[Change]:
+    is_cold = any(run.job and run.job.cold for run in (a, b))
+    for compiled, miss, emptied_folder in _counterparts(a, b):
+        where = f"in the cache key of {compiled.lookups[0].function[1]}"
+        for part in miss.changes:
+            is_listed = part.name in _LISTED_AS_SETTINGS and _differs_in_job(part.name, a, b)
+            if not is_listed and not (is_cold and part.kind == "folder"):
+                yield _change(compiled, part.name, part.before or "", part.after or "changed", where)
+        if emptied_folder:
+            yield _change(compiled, "the cache", "had the key", "was emptied", emptied_folder)
+
+
+def _counterparts(a: Run, b: Run) -> Iterator[tuple[CachedCompile, Miss, str | None]]:
+    """Each compile of B, how it differs from the nearest of A, and the cache's folder if that has lost the key."""
     keys_of_a = EarlierKeys([("A", a)])
     keys_of_b = {lookup.key for compiled in b.health.cached_compiles for lookup in compiled.lookups}
-    is_cold = any(run.job and run.job.cold for run in (a, b))
     for compiled in b.health.cached_compiles:
         for lookup in (each for each in compiled.lookups if each.key):
-            # A graph that both runs have is no counterpart of another.
-            like = [
-                each for each in keys_of_a.like(lookup) if each[1].key == lookup.key or each[1].key not in keys_of_b
+            # A graph that both runs have is compared only with itself.
+            similar = [
+                (name, each)
+                for name, each in keys_of_a.similar_to(lookup)
+                if each.key == lookup.key or each.key not in keys_of_b
             ]
-            if miss := nearest(lookup, like):
-                for part in miss.changes:
-                    is_listed = part.name in _LISTED_AS_SETTINGS and _differs_in_job(part.name, a, b)
-                    if not is_listed and not (is_cold and part.kind == "folder"):
-                        yield _change(
-                            compiled, part.name, part.before or "", part.after or "changed", "in the cache key"
-                        )
-                if miss.kind == "emptied" and _was_emptied(lookup, [each for _, each in like]):
-                    yield _change(compiled, "the cache", "had the key", "was emptied", lookup.folder)
+            if miss := nearest(lookup, similar):
+                was_emptied = miss.kind == "emptied" and _was_emptied(lookup, [each for _, each in similar])
+                yield compiled, miss, lookup.folder if was_emptied else None
                 break
 
 

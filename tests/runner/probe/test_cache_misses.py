@@ -48,6 +48,16 @@ JOB = """
     def dtype(x): return x @ x
     torch.compile(dtype)(ones(9, dtype=torch.float64 if CHANGED else torch.float32))
 
+    def both(x): return x @ x
+    torch.compile(both)(ones(19, dtype=torch.float64) if CHANGED else ones(18))
+
+    def dynamic(x): return (x @ x).view(x.shape[0] * x.shape[1])
+    torch.compile(dynamic, dynamic=CHANGED)(ones(21))
+
+    def moved_and_edited(x): return x @ x @ x if CHANGED else x @ x
+    with mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=os.path.abspath("new" if CHANGED else "old")):
+        torch.compile(moved_and_edited)(ones(22))
+
     def code(x):
         private_name = x @ x
         return private_name @ x if CHANGED else private_name
@@ -72,7 +82,7 @@ JOB = """
     def version(x): return x @ x
     with mock.patch.object(torch, "__version__", "9.1" if CHANGED else "9.0"):
         with mock.patch.object(codecache, "torch_key", lambda: torch.__version__.encode()):
-            torch.compile(version)(ones(14))
+            torch.compile(version, options={"epilogue_fusion": not CHANGED})(ones(14))
 
     def moved(x): return x @ x
     with mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=os.path.abspath("new" if CHANGED else "old")):
@@ -134,7 +144,7 @@ def test_a_second_like_run_says_nothing(runs):
 
 
 def test_a_bare_run_hits_the_keys_of_a_watched_one(runs):
-    assert runs["bare"] == runs["like printed"] == "15 0\n"
+    assert runs["bare"] == runs["like printed"] == "18 0\n"
 
 
 def test_each_change_is_told_apart(runs):
@@ -142,7 +152,10 @@ def test_each_change_is_told_apart(runs):
     folder, is_old = runs["folder"], runs["changed"].job.versions["torch"].startswith("2.5")
     x = "input 1" if is_old else "x"
     assert found.pop("custom_pass")[0] == "bypass"
+    assert found.pop("dynamic")[0] == "shape"
     assert found == {
+        "both": ("shape", f"the shape of `{x}` was [18, 18], and is now [19, 19]; the dtype of `{x}` was torch.float32, and is now torch.float64"),
+        "moved_and_edited": ("code", f"the traced code changed; the cache folder was {folder}/old, and is now {folder}/new"),
         "precision": ("setting", "`float32_matmul_precision` was highest, and is now high"),
         "setting": ("setting", "`torch._inductor.config.coordinate_descent_tuning` was False, and is now True"),
         "secret": ("setting", "`torch._inductor.config.aot_inductor.output_path` changed"),
@@ -151,11 +164,17 @@ def test_each_change_is_told_apart(runs):
         "code": ("code", "the traced code changed"),
         "off": ("off", "the cache is not used: force_disable_caches is on"),
         "guard": ("guard", "a guard of the cached graph failed" + ": it needs size <= 19, and the size is 30" * (not is_old)),
-        "version": ("version", "torch was 9.0, and is now 9.1"),
+        "version": ("version", "torch was 9.0, and is now 9.1; `torch._inductor.config.epilogue_fusion` was True, and is now False"),
         "moved": ("folder", f"the key is the same, but the cache folder was {folder}/old, and is now {folder}/new"),
         "emptied": ("emptied", f"the key is the same, but the cache in {folder}/emptied was emptied"),
     }  # fmt: skip
     assert all(fix.seconds > 0 and fix.user_frame.path.endswith("job.py") for fix in cache_fixes(runs["changed"]))
+
+
+def test_a_moved_cache_gets_its_advice_whatever_else_changed(runs, monkeypatch):
+    monkeypatch.setattr("inductop.analysis.fixes.caches._MOST_FIXES", 99)
+    advice = {fix.user_frame.function: fix.fix for fix in cache_fixes(runs["changed"])}
+    assert advice["moved_and_edited"] == advice["moved"] != advice["code"]
 
 
 def test_diff_lists_the_same_changes(runs):

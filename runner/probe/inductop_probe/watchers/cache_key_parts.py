@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _KERNEL_SOURCES = ("user_defined_triton_source", "triton_kernel_source_codes")
-# These are told as code or inputs, or follow from them.
+# These are saved as code or inputs, or follow from them.
 _NOT_SETTINGS = ("gm", "example_inputs", "aot_config", "inputs_to_check", "deterministic_algorithms", *_KERNEL_SOURCES)
 _PREFIXES = {"inductor_config": "torch._inductor.config", "autograd_config": "torch._functorch.config"}
 _TUPLES = {
@@ -61,7 +61,7 @@ def _system(system: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _precision(in_key: str) -> str:
-    """As the user sets it. The key holds what that means for CUDA, and tells the default from the same value set."""
+    """In set_float32_matmul_precision's words. The key has CUDA's, and differs once the default is set explicitly."""
     if in_key not in ("tf32", "True"):
         return {"none": "highest", "False": "highest", "ieee": "highest (set explicitly)"}.get(in_key, in_key)
     try:
@@ -72,9 +72,8 @@ def _precision(in_key: str) -> str:
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if (
-        hasattr(value, "items") and name.count(".") < 3
-    ):  # a deeper dict is one setting's value, with the user's own keys
+    # A deeper dict is one setting's value, with the user's own keys.
+    if hasattr(value, "items") and name.count(".") < 3:
         for key, item in value.items():
             yield from _flattened(f"{name}.{key}", item)
     elif _is_plain(value) or (type(value) is str and (not value or _CHOICE.search(name))):
@@ -95,11 +94,17 @@ def _digest(value: Any) -> str:
 
 
 def code_of(details: Any) -> dict[str, str]:
-    """Sizes are written into a graph, so its operators alone tell an edit from another shape."""
+    """A graph's code changes with its sizes too. Its operators change only with an edit, so each has a digest."""
     graphs = [module for module in details.gm.modules() if hasattr(module, "graph")]
-    calls = [str(node.target) for each in graphs for node in each.graph.nodes if node.op.startswith("call_")]
+    calls = [str(node.target) for each in graphs for node in each.graph.nodes if _is_operator(node)]
     kernels = [getattr(details, name, None) for name in _KERNEL_SOURCES]
     return {"operators": _digest((calls, kernels)), "graph": _digest([each.code for each in graphs])}
+
+
+def _is_operator(node: Any) -> bool:
+    """Not arithmetic on sizes, which a graph gains when a size becomes dynamic."""
+    result = node.meta.get("example_value", node.meta.get("val"))
+    return node.op.startswith("call_") and type(result).__name__ not in ("SymInt", "SymBool", "SymFloat", "Size", "int")
 
 
 def inputs_of(details: Any) -> dict[str, list[str]]:

@@ -1,4 +1,4 @@
-"""Each look into torch's two compile caches: the key, its parts, and what came of it. It only reads them.
+"""Each lookup in torch's two compile caches: the key, its parts, and what came of it. It only reads them.
 
 The records have a file of their own, because later runs read them to explain their misses.
 """
@@ -32,7 +32,7 @@ _looked_up: set[str] = set()  # compile ids
 
 
 class _Lookup:
-    """The one under way. torch compiles under a lock."""
+    """The lookup under way. There is only one, since torch compiles under a lock."""
 
     details: Any = None
     failed_guard: str | None = None
