@@ -11,7 +11,7 @@ class Benchmark:
     timer: str  # "do_bench", "do_bench_cudagraph"
     name: str  # of the function that was timed, or of perf_report's plot and line
     shapes: str  # of the tensors that it uses: "512x64 float16, 64x64 float16"
-    values: str  # the whole numbers that it uses: "BLOCK=64"
+    values: str  # the numbers and short names that it uses: "BLOCK=64, provider='torch'"
     point: str  # perf_report's x values: "N=4096"
     code: int  # a digest of its bytecode, which tells two lambdas apart
     ms: float

@@ -7,7 +7,9 @@ import pytest
 from job_kit import inductop, isolate, last, launch, reopen, script
 from tuning_kit import shown
 
+from inductop.analysis.diff.benchmarks import compare_benchmarks
 from inductop.analysis.fixes.tuning import tuning_fixes
+from inductop.analysis.tuning.benchmarks import pooled
 from inductop.views.autotune import autotune_pane
 
 pytestmark = pytest.mark.skipif(version("triton").startswith(("3.0.", "3.1.")), reason="its timer needs a GPU")
@@ -131,6 +133,24 @@ def test_a_risk_is_named_exactly_where_a_first_call_is_wrong_and_a_key_only_whil
     assert fixes["by_helper"].fix == "give triton.autotune restore_value=['out']"
     assert "its key `n` keeps changing: 12 times" in fixes["changes"].what
     assert "rounded" not in fixes
+
+
+def test_variants_that_one_loop_times_are_kept_apart_and_paired_in_any_order():
+    loops = """
+    x = torch.ones(2, 8)
+    for provider in ("mine", "reference")[::{order}]:
+        do_bench(lambda: mine(x, len(provider)))
+    for config in (dict(slower=2), dict(slower=3))[::{order}]:
+        do_bench(lambda: mine(x, **config))
+    for variant in (lambda: mine(x, 5), lambda: mine(x, 7))[::{order}]:
+        do_bench(variant)
+    """
+    clock, runs = BENCHMARKS.partition("{edit}")[0], []
+    for order in (1, -1):
+        assert launch(script(clock + loops.format(order=order))).returncode == 0
+        runs.append(reopen())
+    assert [timed.ms for timed in pooled(runs[0].benchmarks)] == [8, 18, 4, 6, 10, 14]
+    assert [change.effect for change in compare_benchmarks(*runs).changes] == ["same"] * 6
 
 
 def test_the_jobs_own_benchmarks_are_shown_and_compared_though_lines_have_moved():

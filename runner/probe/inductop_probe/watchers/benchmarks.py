@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dis
 import sys
-from types import CellType
+from types import CellType, FunctionType
 
 from ..hooks import observe, safely
 from ..records import ThisProcess, digest, emit_beside_log, finite
+from ..source import without_secrets
 from .compile_frames import own_callers
 from .searches import literal
 
@@ -20,8 +21,9 @@ if TYPE_CHECKING:
     from ..hooks import After
 
 _TIMERS = ("do_bench", "do_bench_cudagraph", "do_bench_proton", "do_bench_cudagraph_proton")
-_TUNERS = ("/triton/runtime/", "/torch/_inductor/", "/helion/")  # their own calls are told as searches
+_TUNERS = ("/triton/runtime/", "/torch/_inductor/", "/helion/")  # their own calls are recorded as searches
 _MOST_VALUES = 6
+_LONGEST_NAME = 16  # a longer string may be a token
 
 
 class _Latest:
@@ -93,9 +95,32 @@ def _describe(function: Any) -> dict[str, Any]:
     return {
         "name": name,
         "shapes": ", ".join(_tensors(list(variables.values()))[:_MOST_VALUES]),
-        "values": _named({key: value for key, value in variables.items() if type(value) in (bool, int)}),
-        "code": digest(repr((code.co_code, code.co_names))) if code else 0,
+        "values": _named(_options(variables)),
+        "code": digest(repr([_bytecode(each) for each in (function, *variables.values()) if callable(each)])),
     }
+
+
+def _options(variables: dict[str, Any]) -> dict[str, Any]:
+    """What a loop may vary besides tensors: numbers, dtypes and short names, also from a dict such as `**config`."""
+    options: dict[str, Any] = {}
+    for name, value in variables.items():
+        is_config = type(value).__name__ == "dict" and len(value) <= _MOST_VALUES
+        options.update(value if is_config else {name: value})
+    return {name: value for name, value in options.items() if _is_option(value)}
+
+
+def _is_option(value: Any) -> bool:
+    if type(value) is str:
+        return value.isidentifier() and len(value) <= _LONGEST_NAME
+    return type(value) in (bool, int, float) or type(value).__name__ == "dtype"
+
+
+def _bytecode(function: Any) -> object:
+    """With its constants, and without line numbers. Any other callable is known by its class."""
+    if type(function) is not FunctionType:
+        return type(function).__name__
+    code = function.__code__
+    return code.co_code, code.co_names, [literal(each) for each in code.co_consts]
 
 
 def _variables(function: Any) -> dict[str, Any]:
@@ -138,5 +163,5 @@ def _perf_report_point() -> dict[str, str] | None:
 
 
 def _named(values: dict[str, Any]) -> str:
-    named = [f"{name}={literal(value) or type(value).__name__}"[:60] for name, value in values.items()]
-    return ", ".join(named[:_MOST_VALUES])
+    named = [f"{name}={literal(value) or type(value).__name__}" for name, value in values.items()]
+    return ", ".join(without_secrets(each)[:60] for each in named[:_MOST_VALUES])
