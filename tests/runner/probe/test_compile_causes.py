@@ -1,7 +1,9 @@
 """Why real torch recompiles and breaks graphs, with no logging turned on."""
 
+import re
+
 import pytest
-from job_kit import isolate, launch, reopen, script
+from job_kit import isolate, last, launch, reopen, script
 from tuning_kit import shown
 
 from inductop.analysis.compile_todo import compile_todo, distinct_notes
@@ -35,15 +37,31 @@ looped(torch.ones(2))
 torch._logging.set_logs(recompiles=True)
 named = torch.compile(lambda x, tag: x + (tag == "z"), backend="eager")
 named(torch.ones(2), "a"), named(torch.ones(2), "b")
+torch._logging.set_logs()
+@torch.compile(backend="eager")
+def private(x, word, words):
+    if word == "hunter2" or words == ("hunter2", 1):  # hunter2
+        return x
+    torch._dynamo.graph_break(), open(__file__).name.count("hunter2")
+    __import__("logging").getLogger().debug("hunter2")
+    return x + 1
+for word, words in (("hunter2 # a", ("hunter2", 2)), ("hunter2 b", ("hunter2", 2)), ("hunter2 b", ("hunter2", 3))):
+    private(torch.ones(2), word, words)
 """
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
+def saved(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         isolate(patch, tmp_path_factory.mktemp("job"))
         assert launch(script(JOB)).returncode == 0
-        return reopen()
+        records = (line for path in last().records_folder.glob("probe-*") for line in path.read_text().splitlines())
+        return reopen(), [line for line in records if re.match(r'{"kind":"(recompile|graph break|compiled)"', line)]
+
+
+@pytest.fixture
+def run(saved):
+    return saved[0]
 
 
 @pytest.fixture
@@ -75,12 +93,17 @@ def test_a_stock_module_is_located_at_the_users_call_and_never_in_torch(run, tod
 
 
 def test_graph_breaks_have_their_reasons_also_where_a_whole_frame_is_skipped(todo):
-    breaks = {key[1:] for key in todo if key[0] == "graph break"}
+    breaks = {key[1:] for key in todo if key[0] == "graph break" and key[1] < 26}
     assert breaks == {(8, "Tensor.item()"), (8, "print()"), (19, "a branch on a tensor's value")}
 
 
 def test_a_recompile_that_is_also_logged_counts_once(todo):
     assert todo["recompile", 24, "the string `tag` changes"].count == 1
+
+
+def test_guards_and_breaks_are_saved_without_source_or_strings(saved, todo):
+    assert "the string `word` changes" in {what for _, _, what in todo}
+    assert [record for record in saved[1] if "hunter2" in record] == []
 
 
 def test_a_backward_compile_is_named_as_it_begins(run):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from ..hooks import observe
 from ..records import emit_beside_log
 from .compile_calls import compiled_at
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
 
 _MOST_GUARDS = 4
 _LONGEST = 2000
+_SOURCE_IN_STACK = re.compile(r'(File ".*", line \d+.*)\n {4}(?! *File ").*')
+_STRING_CONSTANT = re.compile(r"""(?<=str: )(['"]).*?(?<!\\)\1""")  # ConstantVariable(str: 'text')
+_COMPARED_STRING = re.compile(r"""(?<= == )(?:b?|[(\[{][^\[]*)['"].*""")  # alone, or in a collection
+_LINE_IN_COMMENT = re.compile(r" # \S+:\d+ in \S+")
 
 
 class _Reported:
@@ -32,7 +38,7 @@ def watch_guards(subject: str, convert_frame: Any) -> None:
                 "recompile",
                 compile_id=current_compile_id(),
                 stack=[*own_callers(), function],
-                guards=[guard[:_LONGEST] for guard in (guards or ())[:_MOST_GUARDS]],
+                guards=[_guard_without_source(guard) for guard in (guards or ())[:_MOST_GUARDS]],
                 static=not convert_frame.config.automatic_dynamic_shapes,
                 compiled_at=compiled_at(),
             )
@@ -41,6 +47,18 @@ def watch_guards(subject: str, convert_frame: Any) -> None:
 
     names = ("get_and_maybe_log_recompilation_reasons", "get_and_maybe_log_recompilation_reason")  # newer, older
     observe(subject, convert_frame, next(name for name in names if hasattr(convert_frame, name)), checking)
+
+
+def without_source(message: str) -> str:
+    """torch's messages quote the job's source and its strings, which may hold a secret."""
+    return _STRING_CONSTANT.sub("'...'", _SOURCE_IN_STACK.sub(r"\1", message))
+
+
+def _guard_without_source(guard: str) -> str:
+    """A guard is `check  # source  # file:line in function`, and may have a stack on the lines below."""
+    first, newline, stack = guard[:_LONGEST].partition("\n")
+    check = _COMPARED_STRING.sub("'...'", first.partition(" # ")[0].rstrip())
+    return check + "".join(_LINE_IN_COMMENT.findall(first)[-1:]) + newline + without_source(stack)
 
 
 def report_graph_breaks(metric: Callable[[str], Any], all_breaks: list[Any]) -> None:
@@ -62,6 +80,6 @@ def report_graph_breaks(metric: Callable[[str], Any], all_breaks: list[Any]) -> 
             "graph break",
             compile_id=str(metric("compile_id")),
             stack=[*own_callers(), *stack],
-            reason=reason[:_LONGEST],
+            reason=without_source(reason)[:_LONGEST],
             seconds=(metric("dynamo_time_before_restart_s") or 0) / len(breaks),
         )

@@ -9,7 +9,7 @@ from ..hooks import observe, safely
 from ..records import begin, emit_beside_log
 from .cache_keys import report_cost
 from .compile_calls import calls_under_way
-from .compile_causes import report_graph_breaks
+from .compile_causes import report_graph_breaks, without_source
 from .compile_frames import compiled_stack, current_compile_id, own_callers
 from .never_compiled import note_compiled
 
@@ -114,7 +114,7 @@ def watch_times(subject: str, utils: Any) -> None:
             inductor_s=inductor_s,
             autotune_s=seconds("compile_time_autotune_time_us"),
             failure=field("fail_type"),
-            failure_reason=field("fail_reason") and field("fail_reason")[:300],
+            failure_reason=field("fail_reason") and without_source(field("fail_reason"))[:300],
         )
 
     # Not log_compilation_event, which PyTorch's own test classes turn off. The second name is torch 2.5's.
