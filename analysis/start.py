@@ -29,23 +29,23 @@ class Phase(NamedTuple):
     cached: bool  # a warm cache saves most of it
 
 
-class Start(NamedTuple):
+class StartupTime(NamedTuple):
     seconds: float
     phases: list[Phase]
     to_steady_step: bool  # else to the end of the first compiles
     is_warm: bool  # every lookup hit, so what a cache saves is gone already
 
 
-def start_of(run: Run) -> Start | None:
+def start_of(run: Run) -> StartupTime | None:
     """Of the process that compiled longest, since the others wait for it."""
     if not (run.job and run.health.spans):
         return None
-    process, spans = max(run.health.spans.items(), key=lambda item: _weight(item[1]))
+    process, spans = max(run.health.spans.items(), key=lambda item: _compile_work(item[1]))
     counted = run.counted_steps.get(process)
     steady = counted.steady_from if counted else None
     end = steady.time if steady else _end_of_first_compiles(spans, run.job.started)
     spans = [span for span in spans if span.ended <= end]
-    if not spans or (not run.health.compilations and _weight(spans)[1] < _LEAST_TRITON_S):
+    if not spans or (not run.health.compilations and _compile_work(spans)[1] < _LEAST_TRITON_S):
         return None
     totals: dict[str, float] = {"imports": spans[0].began - run.job.started}
     for span in spans:
@@ -59,7 +59,7 @@ def start_of(run: Run) -> Start | None:
         for name, label, cached in _PHASES
         if totals.get(name, 0) >= 0.001
     ]
-    return Start(end - run.job.started, phases, steady is not None, always_hit(run))
+    return StartupTime(end - run.job.started, phases, steady is not None, always_hit(run))
 
 
 def always_hit(run: Run) -> bool:
@@ -67,14 +67,14 @@ def always_hit(run: Run) -> bool:
     return bool(caches) and all(use.outcomes["hit"] == use.outcomes.total() for use in caches)
 
 
-def _weight(spans: Sequence[CompileSpan]) -> tuple[bool, float]:
-    """Inductor's workers only build kernels, while the job's own process waits for them."""
+def _compile_work(spans: Sequence[CompileSpan]) -> tuple[bool, float]:
+    """Whether the process does more than build kernels, which is all that Inductor's workers do; and its seconds."""
     does_more_than_build = any(span.seconds.keys() != {"kernels"} for span in spans)
     return does_more_than_build, sum(span.ended - span.began for span in spans)
 
 
 def _end_of_first_compiles(spans: Sequence[CompileSpan], started: float) -> float:
-    """Without steps, the start is over once the job has run for as long again with nothing compiled."""
+    """Without steps, the start is over at the first pause between compiles that is longer than all before it."""
     end = spans[0].ended
     for span in spans[1:]:
         if span.began - end > end - started:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..analysis.caches.misses import MissGroup, in_words
-from ..analysis.start import Start, start_of
+from ..analysis.start import StartupTime, start_of
 from ..analysis.units import duration, joined, listed, on_ranks
 from ..model.incidents import last_user_frame
 from ..model.run import Run
@@ -15,14 +15,14 @@ _TITLE = "Compile health › start"
 _LEAST_SHOWN_S = 0.05
 
 
-def start_row(start: Start) -> Row:
+def start_row(start: StartupTime) -> Row:
     phases = (f"{each.label} {duration(each.seconds)}" for each in start.phases if each.seconds >= _LEAST_SHOWN_S)
     text = f"{duration(start.seconds)}: {joined(*phases)}"
     under = [Span(f"  {_what_a_cache_saves(start)}", "dim")]
     return Row(None, [labelled("start", text)], under, open=start_sheet, copy=text)
 
 
-def _what_a_cache_saves(start: Start) -> str:
+def _what_a_cache_saves(start: StartupTime) -> str:
     cached = [each for each in start.phases if each.cached and each.seconds >= _LEAST_SHOWN_S]
     if start.is_warm:
         return "the caches hit, and no cache keeps the rest"

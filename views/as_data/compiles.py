@@ -2,7 +2,7 @@
 
 from ...analysis.caches.misses import MissGroup, cache_misses
 from ...analysis.compile_todo import Todo, compile_todo, distinct_notes
-from ...analysis.start import Start, start_of
+from ...analysis.start import StartupTime, start_of
 from ...model.run import Run
 from ..sheet.cells import ViewOptions
 from .events import Json, event_data
@@ -32,7 +32,7 @@ def _miss(group: MissGroup) -> Json:
     }
 
 
-def _start(start: Start | None) -> Json | None:
+def _start(start: StartupTime | None) -> Json | None:
     return start and {**start._asdict(), "phases": [phase._asdict() for phase in start.phases]}
 
 
