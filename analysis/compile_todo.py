@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from ..model.compiles import Compilation, CompileHealth, Note, NoteKind
-from .guards import Cause, explain_break, explain_guard
+from .graph_breaks import explain_break
+from .guards import Explanation, explain_guard
 
 # Among items that cost no measured time, this is the order.
 KINDS: tuple[NoteKind, ...] = (
@@ -33,7 +34,7 @@ class Todo:
     notes: list[Note]
 
     @cached_property
-    def cause(self) -> Cause:
+    def cause(self) -> Explanation:
         return _cause_of(self.notes[0], repeated=self.count > 1 or self.kind == "recompile limit")
 
     @cached_property
@@ -117,22 +118,22 @@ def totals_by_kind(items: Iterable[Todo]) -> dict[NoteKind, Todo]:
     return {kind: total for kind, total in totals.items() if total.notes}
 
 
-def _cause_of(note: Note, *, repeated: bool) -> Cause:
+def _cause_of(note: Note, *, repeated: bool) -> Explanation:
     return _cause(note.kind, note.reason, note.details if note.kind == "graph break" else (), note.static, repeated)
 
 
 @lru_cache(maxsize=4096)
-def _cause(kind: NoteKind, reason: str, details: tuple[str, ...], static: bool | None, repeated: bool) -> Cause:
+def _cause(kind: NoteKind, reason: str, details: tuple[str, ...], static: bool | None, repeated: bool) -> Explanation:
     if kind == "graph break":
         return explain_break(reason, details)
     if kind in RECOMPILES:
-        return explain_guard(reason, static=static, repeated=repeated) or Cause(
+        return explain_guard(reason, static=static, repeated=repeated) or Explanation(
             reason.partition(" # ")[0], is_known=False
         )
-    return Cause(reason, _FIXES.get(reason))
+    return Explanation(reason, _FIXES.get(reason))
 
 
 @lru_cache(maxsize=4096)
 def _without_numbers(what: str) -> str:
-    """Like causes are grouped by this."""
-    return re.sub(r"\d+", "#", what)
+    """Like causes are grouped by this. Each dimension becomes dynamic by itself, so its number stays."""
+    return re.sub(r"(?<!dimension )\d+", "#", what)

@@ -1,13 +1,14 @@
-"""A failed guard or a graph break in plain words, with the usual fix."""
+"""A failed guard in plain words, with the usual fix."""
 
 import re
 from typing import NamedTuple
 
 
-class Cause(NamedTuple):
+class Explanation(NamedTuple):
     what: str  # "`step` changes"
     fix: str | None = None
     is_known: bool = True  # else these are torch's own words
+    happens_once: bool = False  # the new graph serves all such inputs, so a healthy job has these too
 
 
 class _Guard(NamedTuple):
@@ -16,6 +17,7 @@ class _Guard(NamedTuple):
     fix: str | None  # None where a healthy job pays for it once
     # Dynamo makes a size or an int dynamic when it first changes. This is the fix for one that stays fixed even so.
     if_specialised: str | None = None
+    happens_once: bool = False
 
 
 LET_IT_BE_DYNAMIC = "remove dynamic=False, so that one graph serves every value"
@@ -23,6 +25,10 @@ LET_IT_BE_DYNAMIC = "remove dynamic=False, so that one graph serves every value"
 _VALUE = r"(?P<name>[\w.\[\]'\"]+)"
 _TENSOR = r"tensor '(?P<name>.+?)' "
 _INTEGER = r"-?\d+(?![\d.e])"
+_ZERO_OR_ONE = (
+    "dimension {dim} of {name} is sometimes 0 or 1",
+    "pad it to one size: torch compiles the sizes 0 and 1 apart, even for a dynamic dimension",
+)
 _BRANCH_OUTSIDE = "branch on it outside the compiled function"
 
 # The first that matches is taken. tests/runner/probe/test_compile_advice.py applies each fix to a real job.
@@ -34,9 +40,10 @@ _GUARDS = (
     ),
     _Guard(
         rf"{_TENSOR}size mismatch at index (?P<dim>\d+)\. expected (?:[01],|\d+, actual [01]\b)",
-        "dimension {dim} of {name} is sometimes 0 or 1",
-        "pad it to one size: torch compiles the sizes 0 and 1 apart, even for a dynamic dimension",
+        *_ZERO_OR_ONE,
+        happens_once=True,
     ),
+    _Guard(rf"^2 <= {_VALUE}\.size\(\)\[(?P<dim>\d+)\]$", *_ZERO_OR_ONE, happens_once=True),
     _Guard(
         rf"{_TENSOR}size mismatch at index (?P<dim>\d+)",
         "dimension {dim} of {name} changes",
@@ -97,33 +104,10 @@ _GUARDS = (
     ),
 )
 
-_BREAKS = (
-    (
-        r"generic_jump|[Dd]ata.dependent (?:branching|jump)",
-        "a branch on a tensor's value",
-        "use torch.where or torch.cond, or move the check out of the compiled function",
-    ),
-    (
-        r"Tensor\.item",
-        "Tensor.item()",
-        "move it out of the compiled function, or set torch._dynamo.config.capture_scalar_outputs = True",
-    ),
-    (
-        r"`print`|BuiltinVariable\(print\)|builtin: print|call_function print",
-        "print()",
-        "move it out of the compiled function, or add print to torch._dynamo.config.reorderable_logging_functions",
-    ),
-    (
-        r"[Dd]ynamic shape operator",
-        "an operator whose result's size depends on its data",
-        "use a mask of fixed size, or set torch._dynamo.config.capture_dynamic_output_shape_ops = True",
-    ),
-)
 
-
-def explain_guard(guard: str, *, static: bool | None = None, repeated: bool = True) -> Cause | None:
+def explain_guard(guard: str, *, static: bool | None = None, repeated: bool = True) -> Explanation | None:
     """`static` is whether it was compiled with dynamic=False, where known; `repeated`, that it failed again."""
-    check = guard[:500].partition(" # ")[0]  # the rest quotes the source
+    check = guard[:500].partition(" # ")[0].rstrip()  # the rest quotes the source
     for known in _GUARDS:
         if found := re.search(known.pattern, check):
             parts = found.groupdict()
@@ -132,7 +116,9 @@ def explain_guard(guard: str, *, static: bool | None = None, repeated: bool = Tr
                 "dim": parts.get("dim"),
             }
             fix = _fix_of(known, static=static, repeated=repeated)
-            return Cause(known.what.format(**words), fix and fix.format(**words))
+            becomes_dynamic = known.if_specialised is not None and not static and not repeated
+            once = known.happens_once or becomes_dynamic
+            return Explanation(known.what.format(**words), fix and fix.format(**words), happens_once=once)
     return None
 
 
@@ -144,14 +130,6 @@ def _fix_of(guard: _Guard, *, static: bool | None, repeated: bool) -> str | None
     if not repeated:
         return guard.fix
     return guard.if_specialised if static is False else f"remove any dynamic=False, or else {guard.if_specialised}"
-
-
-def explain_break(reason: str, details: tuple[str, ...]) -> Cause:
-    """For a break that we do not know, torch's own first hint is the fix."""
-    text = " ".join((reason, *details[:1]))
-    known = next((Cause(what, fix) for pattern, what, fix in _BREAKS if re.search(pattern, text)), None)
-    hint = next((detail.removeprefix("Hint: ") for detail in details if detail.startswith("Hint: ")), None)
-    return known or Cause(reason, hint, is_known=False)
 
 
 def as_in_source(name: str) -> str:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from ...model.compiles import NoteKind
 from ...model.incidents import Frame
 from ...model.run import Run
 from ..compile_todo import TF32_IS_OFF, Todo, compile_todo, totals_by_kind
@@ -13,7 +12,7 @@ from .fix import Fix
 from .kernels import kernel_fixes
 
 _MOST_ITEMS = 20  # the costliest; a test suite has thousands
-# A healthy job recompiles once or twice, as for a last, smaller batch. That is worth a change only if it is slow.
+# A healthy job has a few recompiles, beside those that make a size dynamic. They need a change only if they are slow.
 _HEALTHY_RECOMPILES = 2
 _SLOW_S = 20.0
 _UNKNOWN_GUARD = "keep what this guard tests the same on every call"
@@ -24,17 +23,20 @@ def recompile_fixes(run: Run) -> Iterator[Fix]:
     totals = totals_by_kind(items)
     limits = {_origin(item): item for item in items if item.kind == "recompile limit"}
     recompiles = {_origin(item): item for item in items if item.kind == "recompile"}
-    avoidable = [item for item in items if item.kind == "recompile" and _advice(item)]
     by_function: Counter[str] = Counter()
-    for item in avoidable:
-        by_function[_frame_number(item)] += item.count
+    for item in items:
+        if item.kind == "recompile" and _advice(item) and not item.cause.happens_once:
+            by_function[_frame_number(item)] += item.count
     for item in items[:_MOST_ITEMS]:
         if item.kind == "recompile limit":
             yield _limit_fix(item, recompiles.get(_origin(item)))
         elif item.kind == "recompile":
-            is_notable = by_function[_frame_number(item)] > _HEALTHY_RECOMPILES or (item.seconds or 0) >= _SLOW_S
+            is_frequent = not item.cause.happens_once and by_function[_frame_number(item)] > _HEALTHY_RECOMPILES
+            is_notable = is_frequent or (item.seconds or 0) >= _SLOW_S
             if (advice := _advice(item)) and is_notable and _origin(item) not in limits:
-                yield _fix(item, f"{item.cause.what}: {_part_of_all(item, totals)}", advice, item.seconds)
+                yield _fix(
+                    item, f"{item.cause.what}: {_count_and_cost(item, totals['recompile'])}", advice, item.seconds
+                )
         elif item.cause.what == TF32_IS_OFF and any(fix.kind == "float32" for fix in kernel_fixes(run)):
             continue  # that fix says more
         elif item.cause.fix and item.cause.is_known:  # torch's hints also object to breaks that are meant
@@ -66,13 +68,13 @@ def _limit_fix(limit: Todo, before: Todo | None) -> Fix:
     return _fix(limit, what, limit.cause.fix or _UNKNOWN_GUARD, before and before.seconds)
 
 
-def _part_of_all(item: Todo, totals: dict[NoteKind, Todo]) -> str:
+def _count_and_cost(item: Todo, total: Todo) -> str:
     """`1 of 2 recompiles, 93 s of 2m35s`, so that it agrees with the totals of Compile health."""
-    total = totals["recompile"]
-    count, seconds = counted(total.count, "recompile"), duration(total.seconds)
-    if item.count < total.count:
-        count, seconds = f"{item.count:,} of {count}", f"{duration(item.seconds)} of {seconds}"
-    return f"{count}, {seconds}" if item.seconds else count
+    count = counted(total.count, "recompile")
+    if item.count >= total.count:
+        return count + (f" in {duration(item.seconds)}" if item.seconds else "")
+    cost = f", {duration(item.seconds)} of {duration(total.seconds)}" if item.seconds else ""
+    return f"{item.count:,} of {count}{cost}"
 
 
 def _fix(item: Todo, what: str, fix: str, seconds: float | None) -> Fix:

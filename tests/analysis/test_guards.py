@@ -1,11 +1,15 @@
 import pytest
+from tuning_kit import shown
 
 from inductop.analysis.compile_todo import todo_list
+from inductop.analysis.fixes.fix import Fix
 from inductop.analysis.fixes.recompiles import recompile_fixes
-from inductop.analysis.guards import explain_break, explain_guard
+from inductop.analysis.graph_breaks import explain_break
+from inductop.analysis.guards import explain_guard
 from inductop.model.compiles import Note
 from inductop.model.place import Place, Source
 from inductop.model.run import Run
+from inductop.views.fixes import fixes_pane, in_one_line
 from inductop.views.health import health_pane
 from inductop.views.sheet.cells import ViewOptions
 
@@ -23,8 +27,9 @@ from inductop.views.sheet.cells import ViewOptions
         ("tag == '7'", "the string `tag` changes", "outside"),
         ("len(L['batch']) == 4", "the length of `batch` changes", "pad"),
         ("320 <= L['x'].size()[1] <= 511", "dimension 1 of `x` leaves the range that was compiled", "pad it to one size"),
-    ("(x.size()[1] % 8) == 0", "dimension 1 of `x` leaves the range that was compiled", "pad"),
-                ("___check_obj_id(g, 1400), type=<class 'function'>", "`g` is another object each time", "once"),
+        ("2 <= q.size()[1]  # job.py:3 in f", "dimension 1 of `q` is sometimes 0 or 1", "pad"),
+        ("(x.size()[1] % 8) == 0", "dimension 1 of `x` leaves the range that was compiled", "pad"),
+        ("___check_obj_id(g, 1400), type=<class 'function'>", "`g` is another object each time", "once"),
     ],
 )  # fmt: skip
 def test_a_guard_is_told_in_plain_words_with_its_fix(guard, what, fix):
@@ -46,15 +51,25 @@ def test_a_fix_and_the_pane_give_the_same_totals():
     assert health_pane(run, ViewOptions()).summary[0].text == "2 recompiles in 2m35s"
 
 
+def test_seconds_are_said_once_in_the_pane_and_in_one_line_and_a_risk_is_named():
+    run = Run(sources=[Source("run.log")])
+    run.health.notes.append(Note(Place(0, 1), "recompile", "n == 1", path="job.py", line=1, seconds=93.0))
+    assert " ".join(shown(fixes_pane, run)).count("93 s") == 1
+    assert in_one_line(next(recompile_fixes(run))) == "job.py:1, the number `n` changes: 1 recompile in 93 s"
+    assert in_one_line(Fix("leak", "it grows", "free it", wrong_result=True)) == "risk: it grows"
+
+
 @pytest.mark.parametrize(
     ("reasons", "advised"),
     [
         (["tensor 'x' size mismatch at index 0. expected 8, actual 5", "GLOBAL_STATE changed: grad_mode"] * 2, 0),
-        (["tensor 'x' size mismatch at index 0. expected 8, actual 5", "x.size()[0] <= 9", "x.size()[0] <= 99"], 2),
+        (["tensor 'x' size mismatch at index 0. expected 8, actual 5", *(f"x.size()[0] <= {n}" for n in (9, 99, 999))], 1),
+        ([*(f"tensor 'x' size mismatch at index {dim}. expected 8, actual 5" for dim in range(3)), *["2 <= x.size()[1]"] * 3], 0),
+        (["tensor 'x' size mismatch at index 0. expected 8, actual 5"] * 3, 1),
         (["___novel_check(x)"] * 3, 1),
     ],
-    ids=["last batch and evaluation", "ranges", "unknown"],
-)
+    ids=["last batch and evaluation", "ranges", "each size becomes dynamic, or is 1", "a size stays fixed", "unknown"],
+)  # fmt: skip
 def test_quick_recompiles_are_advised_on_only_when_a_function_has_several(reasons, advised):
     run = Run()
     run.health.notes = [Note(Place(0, 1), "recompile", each, compile_id="0/1", seconds=1.0) for each in reasons]
@@ -69,7 +84,7 @@ def test_an_unknown_guard_gets_no_advice_whatever_its_source_line_says():
 
 
 def test_an_unknown_break_keeps_torchs_own_hint():
-    assert explain_break("Odd call", ("Explanation: why", "Hint: do this")) == ("Odd call", "do this", False)
+    assert explain_break("Odd call", ("Explanation: why", "Hint: do this"))[:3] == ("Odd call", "do this", False)
 
 
 def test_the_costliest_comes_first_and_ranks_do_not_add_up():

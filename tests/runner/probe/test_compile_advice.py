@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from job_kit import isolate, launch, reopen, script
 
-from inductop.analysis import guards
+from inductop.analysis import graph_breaks, guards
 from inductop.analysis.compile_todo import compile_todo
 
 # By name: words of the advice; the recompiles that may remain; and the job, in which FIXED applies the advice.
@@ -40,6 +40,10 @@ CASES = {
         f = compile(lambda x: x + 1 if len(x) < 320 else x - 1, dynamic=True)
         for rows in (200, 400):
             f(torch.ones(512 if FIXED else rows))"""),
+    "size_one_after_dynamic": ("sizes 0 and 1", 0, """
+        f = compile(lambda x: x + 1, dynamic=True)
+        for rows in (5, 1):
+            f(torch.ones(8 if FIXED else rows))"""),
     "strides": (".contiguous()", 0, """
         f = compile(lambda x: x + 1)
         for x in (torch.ones(3, 3), torch.ones(3, 3).t()):
@@ -205,5 +209,5 @@ def test_the_advice_removes_its_cause(run, name):
 
 def test_every_fix_has_a_case():
     rows = [fix for guard in guards._GUARDS for fix in (guard.fix, guard.if_specialised) if fix]
-    rows += [fix for _, _, fix in guards._BREAKS]
+    rows += [fix for _, _, fix in graph_breaks._BREAKS]
     assert [fix for fix in rows if not any(words in fix.format(dim=1) for words, _, _ in CASES.values())] == []
