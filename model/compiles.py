@@ -1,5 +1,6 @@
 """Compile health: what makes a job slower without making it wrong."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -51,6 +52,11 @@ def is_recompile(compile_id: str) -> bool:
     return compile_id.rpartition("/")[2].lstrip("0").isdecimal()
 
 
+def without_resume_line(function: str) -> str:
+    """Dynamo names the part after a graph break by its line, which moves when the file is edited."""
+    return re.sub(r"_at_\d+", "", function)
+
+
 def locate_like(item: Note | Compilation, known: Compilation) -> None:
     item.function, item.path, item.line = known.function, known.path, known.line
 
@@ -91,7 +97,9 @@ class EagerRun(NamedTuple):
     compiled_at: Frame
     called_at: Frame | None
     method: str | None  # the module's method that the job called, such as "generate"
-    calls_forward: bool
+    calls_forward: bool  # that method does
+    submodule: str | None  # the child that the job called in place of the module
+    in_place: bool  # by Module.compile()
     wrapped: bool  # the call did go through torch.compile's wrapper
     switch: str | None  # the variable that turned Dynamo off
     seconds: float  # at least
@@ -108,4 +116,5 @@ class CompileHealth:
     cached_compiles: list[CachedCompile] = field(default_factory=list[CachedCompile])
     spans: dict[ProcessId, list[CompileSpan]] = field(default_factory=dict[ProcessId, list[CompileSpan]])
     repeated_blocks: list[RepeatedBlocks] = field(default_factory=list[RepeatedBlocks])
-    eager_runs: dict[Frame, EagerRun] = field(default_factory=dict[Frame, EagerRun])  # by torch.compile's line
+    # By torch.compile's line and the name of what it was given, since one line may compile several things.
+    eager_runs: dict[tuple[Frame, str], EagerRun] = field(default_factory=dict[tuple[Frame, str], EagerRun])

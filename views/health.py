@@ -59,8 +59,8 @@ def health_pane(run: Run, options: ViewOptions) -> Sheet:
         for frame, seen in health.compiles_by_frame.items():
             if str(frame) not in explained:
                 rows[frame] = partial(_frame_row, run, frame, *seen)
-    for eager in health.eager_runs.values():
-        rows[eager.compiled_at] = partial(_eager_row, eager)
+    for target, eager in health.eager_runs.items():
+        rows[target] = partial(_eager_row, eager)
     if start := options.once(start_of, run):
         rows["start"] = partial(start_row, start)
     if compilations:

@@ -1,8 +1,8 @@
 """Compiling in the two runs. Only the recompile limit fails a diff: the rest depends on caches and on the load."""
 
-import re
 from collections.abc import Iterator
 
+from ...model.compiles import without_resume_line
 from ...model.run import Run
 from ..compile_todo import Todo, compile_seconds, compile_todo
 from ..units import duration, joined
@@ -11,7 +11,6 @@ from .change import Change, Subject
 
 RECOMPILE_LIMIT = "recompile limit"
 
-_RESUMED_AT = re.compile(r"_at_\d+$")
 _NOISE = 0.5
 _NOISE_S = 1.0
 
@@ -42,11 +41,11 @@ def _limit_changes(before: list[Todo], after: list[Todo], *, compiled: bool) -> 
 
 
 def _at_the_limit(items: list[Todo]) -> dict[str, Todo]:
-    """By function. Its line, and the line in the name of its part after a graph break, move when the file is edited."""
+    """By function, since lines move when the file is edited."""
     reached: dict[str, Todo] = {}
     for item in items:
         for note in item.notes if item.kind == RECOMPILE_LIMIT else ():
-            function = _RESUMED_AT.sub("", note.function or "")
+            function = without_resume_line(note.function or "")
             reached.setdefault(f"{RECOMPILE_LIMIT} of {function}" if function else RECOMPILE_LIMIT, item)
     return reached
 

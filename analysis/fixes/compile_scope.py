@@ -33,22 +33,36 @@ def compile_scope_fixes(run: Run) -> Iterator[Fix]:
 
 
 def _never_compiled(eager: EagerRun) -> Fix:
-    frame, why = eager.compiled_at, "the job calls the original"
-    fix = "call what torch.compile returns: it does not change its argument"
+    why, fix = _why_eager(eager)
+    frame = eager.called_at if eager.called_at and eager.method and not eager.switch else eager.compiled_at
+    what = f"{eager.name} was never compiled and ran eagerly: {why}"
+    return Fix("never-compiled", what, fix, (frame,), place=eager.place)
+
+
+def _why_eager(eager: EagerRun) -> tuple[str, str]:
+    """The reason, and the fix."""
+    caller = f"{eager.called_at.path.rpartition('/')[2]}:{eager.called_at.line}" if eager.called_at else "the job"
     if eager.switch:
-        why, fix = f"{eager.switch}=1 is set", f"unset {eager.switch}"
-    elif eager.method:
-        frame, why = eager.called_at or frame, f"{eager.method}() bypasses the wrapper"
+        return f"{eager.switch}=1 is set", f"unset {eager.switch}"
+    if eager.method:
         method = "forward" if eager.calls_forward else eager.method
-        fix = f"compile model.{method} instead: model.{method} = torch.compile(model.{method})"
-    elif eager.wrapped:
-        why = "Dynamo skipped it"
-        fix = "use torch.compile(module), not .compile(), for one of torch's own; check for a stance or a dispatch mode"
-    elif eager.called_at:
-        why = f"{eager.called_at.path.rpartition('/')[2]}:{eager.called_at.line} calls the original"
-    return Fix(
-        "never-compiled", f"{eager.name} was never compiled and ran eagerly: {why}", fix, (frame,), place=eager.place
-    )
+        return f"{eager.method}() bypasses the wrapper", _compile_attribute(method)
+    if eager.submodule:
+        return f"{caller} calls only its submodule `{eager.submodule}`", _compile_attribute(eager.submodule)
+    if eager.wrapped and eager.in_place:
+        return "Dynamo skips torch's own modules under .compile()", "use model = torch.compile(model)"
+    if eager.wrapped:
+        return (
+            "Dynamo skipped it",
+            "move the call out of any torch.compiler.set_stance or dispatch mode that turns Dynamo off",
+        )
+    if eager.in_place:
+        return f"{caller} bypasses .compile()", "call the compiled module itself, as model(x), and not its forward()"
+    return f"{caller} calls the original", "call what torch.compile returns: it does not change its argument"
+
+
+def _compile_attribute(name: str) -> str:
+    return f"compile model.{name} instead: model.{name} = torch.compile(model.{name})"
 
 
 def _compile_one_block(blocks: RepeatedBlocks, *, is_warm: bool) -> Fix:

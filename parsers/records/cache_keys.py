@@ -1,18 +1,17 @@
 """Lookups in torch's compile caches."""
 
-import re
 from collections import ChainMap
 from collections.abc import Mapping
 from typing import get_args
 
 from ...model.cache_keys import CachedCompile, Lookup, Outcome, TensorInput
+from ...model.compiles import without_resume_line
 from ...model.incidents import Frame
 from ...model.requests import ProcessId
 from ...model.text import printable
 from .compiles import frames_of, is_torchs
 from .reader import Handler, Reader, Record, Recording, real, text
 
-_RESUMED_AT = re.compile(r"_at_\d+")
 _OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 
 
@@ -64,4 +63,4 @@ def _function(frames: tuple[Frame, ...]) -> tuple[str, str]:
     *callers, frame = frames
     if callers and is_torchs(frame.path):
         frame = callers[-1]
-    return frame.path.rpartition("/")[2], _RESUMED_AT.sub("", frame.function)
+    return frame.path.rpartition("/")[2], without_resume_line(frame.function)

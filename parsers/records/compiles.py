@@ -7,7 +7,6 @@ from ...model.compiles import (
     CacheUse,
     Compilation,
     CompileSpan,
-    EagerRun,
     Note,
     NoteKind,
     RepeatedBlocks,
@@ -29,7 +28,6 @@ class CompilesReader(Reader):
         super().__init__(recording)
         self._forwards: dict[Key, Compilation] = {}
         self._recompiles: dict[Key, Note] = {}
-        self._compiled_lines: set[Frame] = set()  # calls of torch.compile that led to a compile
         self._blocks: dict[Key, RepeatedBlocks] = {}
 
     def handlers(self) -> Mapping[str, Handler]:
@@ -40,8 +38,6 @@ class CompilesReader(Reader):
             "graph break": self._break,
             "phases": self._phases,
             "repeated blocks": self._repeated_blocks,
-            "ran eagerly": self._ran_eagerly,
-            "compiled at last": self._compiled_at_last,
         }
 
     def _cache(self, record: Record, _: str) -> None:
@@ -59,27 +55,6 @@ class CompilesReader(Reader):
         blocks = RepeatedBlocks(self.recording.place(record), frames, block, copies, nodes, repeats)
         self._blocks[_key(record, host)] = blocks
         self.run.keep(self.run.health.repeated_blocks, blocks, "repeated blocks")
-
-    def _ran_eagerly(self, record: Record, _: str) -> None:
-        compiled_at, *called_at = frames_of(filter(None, [record["compiled_at"], record["called_at"]]))
-        if compiled_at in self._compiled_lines:  # another thread or rank wrote that first
-            return
-        self.run.health.eager_runs[compiled_at] = EagerRun(
-            self.recording.place(record),
-            printable(record["name"]),
-            compiled_at,
-            called_at[0] if called_at else None,
-            text(record["method"]),
-            bool(record["calls_forward"]),
-            bool(record["wrapped"]),
-            text(record["switch"]),
-            float(record["seconds"]),
-        )
-
-    def _compiled_at_last(self, record: Record, _: str) -> None:
-        (compiled_at,) = frames_of([record["compiled_at"]])
-        self._compiled_lines.add(compiled_at)
-        self.run.health.eager_runs.pop(compiled_at, None)
 
     def _recompile(self, record: Record, host: str) -> None:
         note = self._recompiles[_key(record, host)] = self._note(record, "recompile")

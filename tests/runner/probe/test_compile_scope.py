@@ -62,6 +62,27 @@ class Fixed(Decoder):
 model = Fixed()
 model.forward = torch.compile(model.forward, backend="eager")
 model.generate(x)
+class InPlace(torch.nn.Module):
+    def forward(self, x):
+        return until_seen("InPlace") or x + 1
+model = InPlace()
+model.compile(backend="eager")  # 52
+model.forward(x)
+class Encoder(torch.nn.Module):
+    def forward(self, x):
+        return until_seen("Whole") or x + 1
+class Whole(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder = Encoder()
+    def forward(self, x):
+        return self.encoder(x)
+def inlined(x):
+    return until_seen("inlined") or x + 1
+whole, fast_inlined = (torch.compile(each, backend="eager") for each in (Whole(), inlined))  # 65
+whole.encoder(x)
+inlined(x)
+torch.compile(lambda x: fast_inlined(x) * 2, backend="eager")(x)
 """
 
 
@@ -83,9 +104,11 @@ def test_only_the_jobs_own_calls_that_never_compiled_are_named(run):
     assert [(fix.user_frame.line, fix.what) for fix in fixes] == [
         (16, "Decoder was never compiled and ran eagerly: generate() bypasses the wrapper"),
         (21, "discarded was never compiled and ran eagerly: job.py:22 calls the original"),
+        (52, "InPlace was never compiled and ran eagerly: job.py:53 bypasses .compile()"),
+        (65, "Whole was never compiled and ran eagerly: job.py:66 calls only its submodule `encoder`"),
     ]
     assert "model.forward = torch.compile(model.forward)" in fixes[0].fix
-    assert run.health.compilations[-1].line == 43  # that advice, applied
+    assert any(each.line == 43 for each in run.health.compilations)  # that advice, applied
 
 
 def test_a_long_unrolled_loop_is_named_and_one_block_is_traced_once(run):

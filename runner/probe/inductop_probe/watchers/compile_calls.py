@@ -20,7 +20,12 @@ if TYPE_CHECKING:
 
     Line = tuple[str, int, str]
 
-_ON_THE_WAY = ("torch/_dynamo/eval_frame.py", "torch/__init__.py", "torch/compiler/__init__.py", "nn/modules/module.py")
+_TORCH_FILES = (
+    "torch/_dynamo/eval_frame.py",
+    "torch/__init__.py",
+    "torch/compiler/__init__.py",
+    "nn/modules/module.py",
+)
 
 # By the context that Dynamo makes for each call: the call's line, and the code that it was given.
 _calls: WeakKeyDictionary[Any, tuple[Line, CodeType | None]] = WeakKeyDictionary()
@@ -31,15 +36,15 @@ def watch(subject: str, eval_frame: Any) -> None:
         call = None if options.get("disable") else _this_call()
         if call is None:
             return None
-        line, given = call
-        code = look_out_for(given, line)
+        line, given, in_place = call
+        code = look_out_for(given, line, in_place=in_place)
         return lambda context: context and _calls.update({context: (line, code)})
 
     observe(subject, eval_frame, "_optimize", optimizing)
 
 
 def calls_under_way() -> Iterator[tuple[Line, CodeType | None]]:
-    """Those whose wrappers led here, innermost first."""
+    """The job's calls of torch.compile whose wrappers are on the stack, innermost first."""
     frame = sys._getframe(1)  # pyright: ignore[reportPrivateUsage]
     while _calls and (frame := frame.f_back):
         if is_dynamo_wrapper(frame.f_code) and (context := frame.f_locals.get("self")) in _calls:
@@ -50,18 +55,19 @@ def compiled_at() -> Line | None:
     return next((line for line, _ in calls_under_way()), None)
 
 
-def _this_call() -> tuple[Line, Any] | None:
-    """None if a library made it."""
-    given, frame = None, sys._getframe()  # pyright: ignore[reportPrivateUsage]
-    while (frame := frame.f_back) and _is_on_the_way(frame.f_code):
+def _this_call() -> tuple[Line, Any, bool] | None:
+    """The job's line, what it gave, and whether it used Module.compile(). None if a library made the call."""
+    given, in_place, frame = None, False, sys._getframe()  # pyright: ignore[reportPrivateUsage]
+    while (frame := frame.f_back) and _is_inside_the_call(frame.f_code):
         if frame.f_code.co_name == "compile":  # the outer one of two is Module.compile
-            given = frame.f_locals.get("self", frame.f_locals.get("model"))
+            in_place = "self" in frame.f_locals
+            given = frame.f_locals.get("self" if in_place else "model")
     if frame is None or given is None or not is_the_jobs_own(frame.f_code.co_filename):
         return None
-    return (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), given
+    return (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), given, in_place
 
 
-def _is_on_the_way(code: CodeType) -> bool:
-    """From the job's call to this file."""
-    is_torchs = code.co_name in ("optimize", "compile", "fn") and code.co_filename.endswith(_ON_THE_WAY)
+def _is_inside_the_call(code: CodeType) -> bool:
+    """Whether this frame lies between the job's call of torch.compile and the probe."""
+    is_torchs = code.co_name in ("optimize", "compile", "fn") and code.co_filename.endswith(_TORCH_FILES)
     return is_torchs or code.co_filename.startswith(FILE_PREFIX)
