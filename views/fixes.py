@@ -1,5 +1,6 @@
 """The Fixes pane: what to change, at which line, and what that will gain."""
 
+import re
 from functools import partial
 
 from ..analysis.fixes.fix import Fix
@@ -25,7 +26,7 @@ def ranked_fixes(run: Run, options: ViewOptions) -> list[Fix]:
 
 def in_one_line(fix: Fix) -> str:
     """As "26%: sft.py:68, torch.save stops the GPU for 2.3 s every 40 steps"."""
-    gain = f"{_percent(fix.share)}: " if fix.share is not None else ""
+    gain = f"{_gain(fix).text}: " if fix.wrong_result or fix.share is not None else ""
     where = _where(fix)
     return f"{gain}{where}, {fix.what}" if where else f"{gain}{fix.what}"
 
@@ -50,7 +51,8 @@ def _row(fix: Fix, largest_share: float) -> Row:
         margin.append(Span(f"{drawn:<{_BAR_WIDTH}} ", "warn"))
     indent = sum(len(span.text) for span in margin) + 1
     where = _where(fix)
-    fact = [*margin, Span(" "), Span(f"{where}  " if where else "", "strong"), Span(fix.what)]
+    what = re.sub(rf" (?:for|in) {re.escape(gain.text)}\b", "", fix.what, count=1)  # the margin has those seconds
+    fact = [*margin, Span(" "), Span(f"{where}  " if where else "", "strong"), Span(what)]
     frame = fix.user_frame
     return Row(
         (fix.kind, where),

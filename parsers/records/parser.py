@@ -10,6 +10,7 @@ from .allocator import AllocatorReader
 from .benchmarks import BenchmarksReader
 from .cache_keys import CacheKeysReader
 from .compiles import CompilesReader
+from .eager_runs import EagerRunsReader
 from .holders import HoldersReader
 from .kernels import KernelsReader
 from .nans import NansReader
@@ -31,6 +32,7 @@ READERS: list[type[Reader]] = [
     BenchmarksReader,
     CacheKeysReader,
     CompilesReader,
+    EagerRunsReader,
     HoldersReader,
     KernelsReader,
     NansReader,

@@ -21,6 +21,7 @@ WATCHERS: dict[str, dict[str, str]] = {
         "calls of torch.compile": "compile_calls.watch",
     },
     "torch._dynamo.output_graph": {"repeated blocks": "repeated_blocks.watch"},
+    "torch._dynamo.symbolic_convert": {"calls of torch.compile": "never_compiled.watch_inlining"},
     "torch._dynamo.utils": {"compile times": "compiles.watch_times", "compile phases": "compile_phases.watch"},
     "torch._functorch._aot_autograd.autograd_cache": {"cache keys": "cache_keys.watch_aot"},
     "torch._inductor.codecache": {"cache keys": "cache_keys.watch_fx"},
