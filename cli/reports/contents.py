@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ...analysis.advice.failures import group_failures, rerun_command
 from ...model.run import Run
-from ...views.panes import PANES
 from ...views.sheet.cells import Sheet, ViewOptions, guarded
 
 _MOST_RERUNS = 3
@@ -19,6 +18,8 @@ class Section(NamedTuple):
 
 
 def report_sections(run: Run, options: ViewOptions) -> Iterator[Section]:
+    from ...views.panes import PANES  # the brief report after `run` needs none, and they are slow to import
+
     for pane in PANES:
         sheet = guarded(pane.view, run, options)
         if sheet.empty and pane.optional:
