@@ -36,6 +36,7 @@ from .typical import (
 READINGS_FOR_A_SPREAD = 4
 
 _RECENT_POINTS = 256  # as many as a long log keeps whole
+_NEVER_THINNED = 16
 _OLDER_POINTS = 400
 _RECORDER_RESOLUTION_S = 0.5
 _FINE_RESOLUTION_S = 0.02
@@ -96,13 +97,20 @@ def _by_best_clock(training: Training, job: Job | None, printed: Figure | None) 
     elif elapsed:
         moments = [Moment(value.x, value.value) for value in training.series(elapsed, 2 * _RECENT_POINTS)]
     elif printed:
-        paces = from_figure(printed, recent_values(training, printed, _RECENT_POINTS), training)
+        paces = _since_thinning(from_figure(printed, recent_values(training, printed, _RECENT_POINTS), training))
         times = accumulate(pace.seconds * pace.steps for pace in paces)
         return true_rate(intervals_of(map(Moment, (pace.x for pace in paces), times), None), 0)
     else:
         return None
     is_whole_seconds = all(moment.time is None or moment.time % 1 == 0 for moment in moments)
     return true_rate(intervals_of(moments, job), 1 if is_whole_seconds else _FINE_RESOLUTION_S)
+
+
+def _since_thinning(paces: list[Stretch]) -> list[Stretch]:
+    """Of older lines the slowest were kept, and those do not speak for the steps between them."""
+    stride = max((pace.steps for pace in paces[-_NEVER_THINNED:]), default=0)
+    start = max((index + 1 for index, pace in enumerate(paces) if pace.steps > stride), default=0)
+    return paces[start:]
 
 
 def _clock_of(training: Training) -> Figure | None:

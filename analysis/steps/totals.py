@@ -13,7 +13,7 @@ def complete_epochs(tracks: Tracks, track: Track) -> None:
     """Change the track, which must be a copy that takes no more samples."""
     if track.key.counter == "epoch bar":
         return
-    if _has_stale_heading(track):
+    if _has_stale_heading(track) or _has_setting_as_heading(tracks, track):
         track.epoch = None
     elif track.epochs is None and not track.counts_epochs and (summary := _epoch_summaries(tracks, track)):
         track.epochs = summary.key.total
@@ -42,6 +42,14 @@ def _has_stale_heading(track: Track) -> bool:
         return False
     earlier = bisect_left(track.points, last.restarts - _STALE_AFTER_ROUNDS, key=lambda point: point.restarts)
     return track.points[earlier].epoch == last.epoch
+
+
+def _has_setting_as_heading(tracks: Tracks, track: Track) -> bool:
+    """`epoch: 15` above the steps was their total, if a line among them is of an earlier epoch."""
+    if track.epoch is None or track.latest.epoch is not None or track.epoch != track.first_epoch:
+        return False
+    later = (other for other in tracks.tracks.values() if other.latest.offset > track.points[0].sample.offset)
+    return any(other.key.counter == "epoch" and other.points[-1].step < track.epoch - 1 for other in later)
 
 
 def _epoch_summaries(tracks: Tracks, track: Track) -> Track | None:

@@ -255,7 +255,8 @@ class Tracks:
             has_loss = any(is_training_loss(figure) for figure in form.figures)
             group = self.groups[key] = Group(form, _track_key(sample, has_loss, process), has_loss)
         group.samples.append(sample)
-        if None in sample.values or math.inf in sample.values or -math.inf in sample.values:
+        is_placeholder = sample.step == 0 and form.counter.endswith("bar")  # no step has been taken yet
+        if not is_placeholder and (None in sample.values or math.inf in sample.values or -math.inf in sample.values):
             self.not_finite.append(sample)
         if group.has_loss and not form.counter.endswith("bar"):
             counter = self.tracks[beside] if beside else self._counter_of(sample)

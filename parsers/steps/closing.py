@@ -23,7 +23,7 @@ _CERTAIN = re.compile(
 )
 _OF_THE_JOB = re.compile(
     rf"(?i)\b(?:{_TRAINING}|job(?: \d+)?|experiment|script|program|pipeline|sweep|(?<!eval )run){_HAS} {_OVER}\b"
-    rf"|\b(?:finished|completed|done(?: with)?|end(?: of)?)(?: the| all)? (?:{_TRAINING}|job|experiment)\b"
+    rf"|\b(?:finish(?:ed)?|completed|done(?: with)?|end(?: of)?)(?: the| all)? (?:{_TRAINING}|job|experiment)\b"
     rf"|\ball(?: \w+){{0,2}} (?:{_OVER}|processed)\W*$|(?:^|(?<=[-\]] ))(?:total )?training (?:time|took)\b"
     r"|^\W*(?:(?:finished|ended) at|end time|total (?:run ?|elapsed |wall )?time(?!.*/ ?it))\b"
     r"|\bsaved(?: the)? final (?:model|weights|checkpoint)|\bfinal (?:model|weights|checkpoint)(?: \w+)? saved"
@@ -52,8 +52,8 @@ _NO_GOOD_END = re.compile(
 )
 # In the same clause: it is about something else, or has not happened.
 _NOT_SO = re.compile(
-    r"(?i)\b(?:not|no(?! error)|will|if|when|until|with early)\b|warm.?up|load|prepar|setup|init|compil|tokeniz"
-    r"|(?<!on )\bdata"
+    r"(?i)\b(?:not|no(?! error)|will|to (?:finish|end)|if|when|until|with early)\b"
+    r"|warm.?up|load|prepar|setup|init|compil|tokeniz|(?<!on )\bdata"
 )
 _BETWEEN_CLAUSES = re.compile(r"[,;.!:] | \(")
 _SAVING = re.compile(r"(?i)(?:sav|load|writ|compil|build|prepar|initializ|validat|evaluat)ing")

@@ -97,7 +97,7 @@ def _in_usual_spelling(text: str) -> str:
     text = text.replace("\N{FULLWIDTH COLON}", ": ").replace("\N{FULLWIDTH COMMA}", ", ")
     if "% ━" in text or "% ─" in text or "% ╸" in text:
         text = _RULED_BAR.sub(_as_tqdm, text.rstrip())
-    if "it/" in text:
+    if "kit/" in text:
         text = _IN_THOUSANDS.sub(lambda found: "/".join(f"{float(each) * 1000:.0f}" for each in found.groups()), text)
     if " for " in text and (planned := _PLANNED.search(text)):
         text += f", max_{planned[2]}={planned[1]}"

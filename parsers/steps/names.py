@@ -46,7 +46,7 @@ _TOTALS: dict[str, FigureKind] = {
     "iterations": "total steps",
     "epochs": "total epochs",
 }
-_TOTAL_QUALIFIERS = _TRAINING | _words("max total num n number of optimization")
+_TOTAL_QUALIFIERS = _TRAINING | _words("max total num n nb number of optimization")
 
 _NOT_FIGURES = _words("pid rank local_rank line v_num seed port eta ip device gpu cuda node worker")
 _LOSS_QUALIFIERS = _TRAINING | _words(

@@ -81,6 +81,24 @@ def test_a_dying_writer_of_metrics_is_not_the_cause():
     assert report(log)["root_cause"]["chain"] == ["KeyError"]
 
 
+def test_a_setting_named_epoch_is_not_the_epoch():
+    log = "epoch: 15\n" + loop("step {n} loss {loss}") + "[epoch 0/15] average loss: 3.0\nstep 70 loss 2.0\n"
+    assert report(log)["steps"]["epoch"] is None
+
+
+def test_a_bar_that_starts_with_an_infinite_loss_has_no_warning():
+    assert report(bar(0, 60, "", "loss=inf") + bars(60, "", "loss={loss}") + "\n")["warnings"] == []
+
+
+def test_the_slowest_lines_of_a_long_log_do_not_speak_for_those_between_them():
+    def epoch(e):
+        return "".join(
+            f"Epoch: [{e}][{n}/400] Time {0.01 if n else 0.4} Data 0.0 Loss 2.5\n" for n in (0, 100, 200, 300, 399)
+        )
+
+    assert report(epochs(3000, epoch))["steps"]["seconds_per_step"] == pytest.approx(0.011, rel=0.15)
+
+
 def test_the_verdict_leads_with_scores():
     found = report("time: 3.5s\nlatency: 2.5 ms\nf1: 0.9\n")
     assert (found["status"], found["steps"]) == ("no-failure-seen", None)
@@ -118,6 +136,7 @@ def test_work_that_is_no_training_has_progress_but_no_steps():
         "Total time: 0:14:03",
         "2027-01-01 10:00:00 - LOGS - Training took 00:26:15.71",
         "End training....",
+        "Finish Training",
         "All done.",
         "Done.",
         "INFO:     Finished server process [7]",
@@ -138,6 +157,7 @@ def test_a_closing_line_says_that_the_job_finished_but_passes_nothing_and_excuse
         HALF + "train done, starting validation\n",
         HALF + "Received SIGTERM, stopping.\n",
         HALF + "Evaluation complete.\n",
+        HALF + "About 3 hours to finish training\n",
         HALF + "Eval run complete\n",
         HALF + "Patience exceeded, reducing the learning rate\n",
         HALF + "Training stopped by user\n",
