@@ -12,7 +12,7 @@ from .engine.line import Line, count_lines, decode
 from .engine.margin import EVERY_LINE
 from .engine.markers import MarkerSearch
 from .engine.piece import NO_PIECE, Piece
-from .engine.ranks import LONG_RANKS, TAG_FLAGS
+from .engine.ranks import LONG_RANKS, TAG_FLAGS, TWO_TORCH_TAGS
 from .errors.fate import Fates
 from .families import CONSOLE_FAMILIES
 from .runs.forgetting import forget_events, forget_unplaced, note_earlier_run
@@ -34,7 +34,7 @@ def _methods_with(attribute: str, families: Families) -> list[tuple[type[Family]
 @cache
 def _search(families: Families) -> MarkerSearch:
     # A trace's payloads may hold any text at all, so it has no tags or summaries.
-    log_flags = (*TAG_FLAGS.values(), LONG_RANKS, LSF_FLAG) if families == CONSOLE_FAMILIES else ()
+    log_flags = (*TAG_FLAGS.values(), LONG_RANKS, TWO_TORCH_TAGS, LSF_FLAG) if families == CONSOLE_FAMILIES else ()
     markers = [getattr(family, name).markers for family, name in _methods_with("markers", families)]
     piece_flags = [getattr(family, name).flags for family, name in _methods_with("flags", families)]
     return MarkerSearch(markers, [*log_flags, *piece_flags])

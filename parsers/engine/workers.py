@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple, Protocol
 
-from ...model.place import LastLine, Place, Source, Worker
+from ...model.place import Place, Source, Worker
 from ...model.run import Run
-from .prefixes import NUMBER, TORCH_TAG
 
 _LOG_DIR_FILE = re.compile(r"(?:^|(.*)/)attempt_\d+/\d+/[^/]+$")
 # What the files of one node differ in: the stream, and suffixes from rotating and packing.
 _FILE_ENDING = re.compile(r"(?:[-_./]?(?:std)?(?:out|err|log|txt)(?:\.\w+)*)+$")
-_LOCAL_THEN_GLOBAL = re.compile(f"{TORCH_TAG.before}({NUMBER}){TORCH_TAG.after}" * 2 + " ")
 
 
 class _Node(NamedTuple):
@@ -56,20 +54,6 @@ def number_workers(run: Run) -> bool:
             if worker := run.sources[event.place.source].worker_by_line.get(event.place.line):
                 event.place = event.place._replace(rank=worker.rank)
     return changed
-
-
-def without_local_ranks(last_lines: dict[int, LastLine]) -> dict[int, LastLine]:
-    """Under `--role rank`, a worker's prefix looks like torch's own. `[rank1]:[rank9]: ` shows that 1 stands for 9."""
-    pairs = {number: _LOCAL_THEN_GLOBAL.search(line.text) for number, line in last_lines.items()}
-    first_ranks = {int(pair[2]) - int(pair[1]) for pair in pairs.values() if pair}
-    if not first_ranks or min(first_ranks) < 0:
-        return last_lines
-    by_rank: dict[int, LastLine] = {}
-    for number, line in last_lines.items():
-        pair = pairs[number]
-        for rank in [int(pair[2])] if pair else [first + number for first in first_ranks]:
-            by_rank[rank] = max(line, by_rank.get(rank, line))
-    return by_rank
 
 
 def _node_of(source: Source, label: int | None) -> _Node:

@@ -1,5 +1,5 @@
 import pytest
-from log_kit import prefixed, read, read_files, table
+from log_kit import prefixed, read, read_files, table, traceback
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,15 @@ def test_a_rank_that_a_test_mocks_does_not_stick(prefix):
     log = prefixed(prefix, f"=== test session starts ===\n[rank5]:mocked\n{TUNED}=== 2 passed in 0.10s ===\n")
     run = read_files({"rank0.log": log}, {"rank0.log": None if prefix else 0})
     assert run.tables[0].place.rank == 0
+
+
+def test_events_under_a_role_named_rank_get_their_global_rank_however_the_log_is_cut():
+    tables = prefixed("[rank1]:", table(("mm", 0.01)))
+    log = "[rank0]:step 1\n" + tables + prefixed("[rank1]:[rank9]: ", traceback("ValueError: bad")) + tables
+    run = read(log)
+    assert ([each.place.rank for each in run.tables], sorted(run.ranks)) == ([9, 9], [8, 9])
+    assert read(log, range(0, len(log), 7)) == run
+
+
+def test_the_glued_lines_of_two_ranks_show_no_role():
+    assert sorted(read("[rank0]:a\n[rank1]:b\n[rank0]:[rank1]: c\n").ranks) == [0, 1]
