@@ -11,6 +11,7 @@ CLOCK = re.compile(
     rf"|(?:[A-Z][a-z]{{2}} )?({'|'.join(_MONTHS)}) +(\d\d?)"  # Mon May  4
     r")[ T_,-]{1,3}(\d\d):(\d\d):(\d\d)(?: (?P<half>[AP]M))?(?: [A-Z]{3,5}(?= \d{4}))?"
 )
+_ANY_TIME = re.compile(r":\d\d:\d\d")  # far quicker to seek
 _REACH = 120  # a date further on in a line is data
 _DAY_S = 86_400
 _YEAR_S = 365 * _DAY_S
@@ -21,7 +22,7 @@ def clock_in(text: str) -> float | None:
 
     29 February reads as 1 March, so that no year has a day-long gap there.
     """
-    found = CLOCK.search(text, 0, _REACH) if ":" in text else None
+    found = CLOCK.search(text, 0, _REACH) if _ANY_TIME.search(text, 0, _REACH) else None
     if not found:
         return None
     month, day, hour, minute, second = (part for part in found.groups()[:-1] if part)

@@ -10,6 +10,7 @@ from .line import find_in
 
 # Compiling takes as long as searching this much for one literal after another, so a short log never waits for it.
 _PLAIN_BYTES = 1 << 20
+_LONGEST_PLAIN = 250_000  # a piece of this size is full, so more of its log will follow
 _PLAIN_CALL_BYTES = 4096  # what a search of nothing costs
 
 
@@ -52,7 +53,7 @@ class MarkerSearch:
                 flags.add(self._flags[number - first_flag])
 
         self._plain_bytes_left -= len(buffer) + _PLAIN_CALL_BYTES
-        if self._database is None and self._plain_bytes_left > 0:
+        if self._database is None and self._plain_bytes_left > 0 and len(buffer) < _LONGEST_PLAIN:
             for end, number in self._find_plainly(buffer):
                 on_match(number, 0, end, 0, None)
         else:

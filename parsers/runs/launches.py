@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from ..clocks import clock_in, seconds_between
 from ..engine.line import decode
+from ..engine.streams import holds_any
 from .opening import JOB_ID, Opening, is_step, says_nothing, without_stacks
 
 # A launch's start, in which its opening lines, its first clock and its job id must stand.
@@ -30,7 +31,8 @@ _WIDEST_ZONES_S = 14 * 3600  # between the clocks of `date` and of a logger
 # A job that was preempted may be requeued, and then goes on as the same run.
 _CANCELLED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+ (?:DUE TO TIME LIMIT )?\*\*\*")
 _CHILD_HEADING = re.compile(r"^Process [\w:-]+:$")
-_TURN_OF_A_LOOP = re.compile(r"(?i)(?<![a-z])(?:seed|fold|trial|split|shard|attempt)['\"]?[ :=#]{1,3}(\d{1,4})\b")
+_TURNS = ("seed", "fold", "trial", "split", "shard", "attempt")
+_TURN_OF_A_LOOP = re.compile(rf"(?<![a-z])(?:{'|'.join(_TURNS)})['\"]?[ :=#]{{1,3}}(\d{{1,4}})\b")
 _TIMED_OUT = re.compile(r"(?i)timeout_?error|(?:error|exception).{0,400}(?:timeout|timed out)")
 
 
@@ -81,10 +83,12 @@ class Launches:
             launch.opening_seen.update(range(len(self.opening.literals)))
         launch.lines.append(line)
         launch.size += len(line)
-        if not launch.has_job_id and (found := JOB_ID.search(text, 0, 200)) and "CANCELLED" not in text:
+        lowered = text[:1000].lower()  # tests for words spare most lines the searches
+        found = JOB_ID.search(text, 0, 200) if "job" in lowered else None
+        if found and not launch.has_job_id and "CANCELLED" not in text:
             launch.is_new_run |= self._job_id not in (None, found[1])
             launch.has_job_id, self._job_id = True, found[1]
-        if launch.turn is None and (turn := _TURN_OF_A_LOOP.search(text, 0, 1000)):
+        if launch.turn is None and holds_any(lowered, _TURNS) and (turn := _TURN_OF_A_LOOP.search(lowered)):
             launch.turn = turn[1]
         if (clock := clock_in(text)) is not None:
             if launch.clock is None:

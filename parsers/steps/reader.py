@@ -105,7 +105,9 @@ class StepReader:
         return Thinning(_COARSER_FOR_A_SUMMARY if self._run.steps_for == "summary" else 1, _LINES_AT_AN_END)
 
     def _block_size(self) -> int:
-        return min(_LARGEST_BLOCK, max(_SMALLEST_BLOCK, self._offset // _BLOCKS_A_DOUBLING))
+        """Each block keeps some lines, so a log of which few are wanted has larger ones."""
+        smallest = _SMALLEST_BLOCK if self._thinning.coarseness == 1 else 4 * _SMALLEST_BLOCK
+        return min(_LARGEST_BLOCK, max(smallest, self._offset // _BLOCKS_A_DOUBLING))
 
     def _read_for_good(self, size: int) -> None:
         held = self._held

@@ -42,7 +42,10 @@ _COUNTERS = (
     r"\d ?(?:it/s|s/it|steps?/s|s/step)",
 )
 _MEMORY = r"(?i)mem(?:ory)?(?: \w+)*[:=] *[\d.]+ ?[mg]i?b"
-_HEADING = r"(?i)(?:validat|evaluat|testing|(?:eval|test) (?:results|performance|metrics)|running prediction)"
+_HEADING = (
+    r"(?i)(?:validat|evaluat|(?:eval|test) (?:results|performance|metrics)|running prediction"
+    r"|testing(?:[^/.]|\.[^a-z]))"  # not in the path of torch's own package
+)
 _START = (
     r"(?i)(?:running|start|starting|begin|beginning)[a-z ]{1,14}(?:train|fine)",
     r"(?i)training (?:start|begin)|(?:ion|ing|train) steps|training (?:for|on|with) \d",

@@ -10,7 +10,6 @@ from pathlib import Path
 from ...model.run import Run
 from ...parsers.engine.heap import release_free_memory
 from ..errors import InputError
-from ..store.old_logs import log_to_show
 from ..store.saved import SavedRun, find_saved
 from .backlog import Backlog
 from .fair_lock import FairLock
@@ -48,7 +47,7 @@ class Monitor:
             self.notices.add(self.saved.notice)
         self._follow = follow
         self._schedule = PollSchedule()
-        paths = [str(log_to_show(self.saved))] if self.saved else targets
+        paths = [_log_of(self.saved)] if self.saved else targets
         self._inputs = Inputs(paths, follow=follow, wake=self._schedule.wake)
         self.title = self.saved.id if self.saved else _title(targets, self._inputs.feeds)
         named = [feed for feed in self._inputs.feeds if feed.named]
@@ -271,6 +270,12 @@ class Monitor:
             self._publish_skipped()
         if not self._due and (shown.changed or self.partial != self.run.partial):
             shown.conclude(partial=self.partial)
+
+
+def _log_of(saved: SavedRun) -> str:
+    from ..store.old_logs import log_to_show  # a plain log does not wait for the patterns of secrets
+
+    return str(log_to_show(saved))
 
 
 def _title(targets: Sequence[str], feeds: list[Feed]) -> str:

@@ -16,7 +16,6 @@ from ...model.text import printable
 from ..errors import InputError
 from . import heartbeat
 from .last import JobStart, choose_last, current_folder_digest, digest, unsaved_starts
-from .secrets import masked
 
 FORMAT = 1
 HEADER = "inductop.json"
@@ -162,6 +161,8 @@ class SavedRun:
                     yield saved
 
     def read_header(self) -> Job:
+        from .secrets import masked  # a plain log does not wait for its many patterns
+
         try:
             header = json.loads(self.header_path.read_bytes())
             if header["format"] > FORMAT:
