@@ -100,6 +100,7 @@ class EagerRun(NamedTuple):
     calls_forward: bool  # that method does
     submodule: str | None  # the child that the job called in place of the module
     in_place: bool  # by Module.compile()
+    is_generator: bool
     wrapped: bool  # the call did go through torch.compile's wrapper
     switch: str | None  # the variable that turned Dynamo off
     seconds: float  # at least

@@ -44,6 +44,8 @@ def _why_eager(eager: EagerRun) -> tuple[str, str]:
     caller = f"{eager.called_at.path.rpartition('/')[2]}:{eager.called_at.line}" if eager.called_at else "the job"
     if eager.switch:
         return f"{eager.switch}=1 is set", f"unset {eager.switch}"
+    if eager.is_generator:
+        return "Dynamo does not compile a generator", "compile the work of one step, and yield outside it"
     if eager.method:
         method = "forward" if eager.calls_forward else eager.method
         return f"{eager.method}() bypasses the wrapper", _compile_attribute(method)
@@ -54,7 +56,7 @@ def _why_eager(eager: EagerRun) -> tuple[str, str]:
     if eager.wrapped:
         return (
             "Dynamo skipped it",
-            "move the call out of any torch.compiler.set_stance or dispatch mode that turns Dynamo off",
+            "remove what turns Dynamo off here: set_stance, config.disable or a dispatch mode",
         )
     if eager.in_place:
         return f"{caller} bypasses .compile()", "call the compiled module itself, as model(x), and not its forward()"

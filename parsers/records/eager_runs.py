@@ -30,6 +30,7 @@ class EagerRunsReader(Reader):
             calls_forward=bool(record["calls_forward"]),
             submodule=text(record.get("submodule")),
             in_place=bool(record.get("in_place")),
+            is_generator=bool(record.get("is_generator")),
             wrapped=bool(record["wrapped"]),
             switch=text(record["switch"]),
             seconds=float(record["seconds"]),

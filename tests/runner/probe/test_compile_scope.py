@@ -83,6 +83,14 @@ whole, fast_inlined = (torch.compile(each, backend="eager") for each in (Whole()
 whole.encoder(x)
 inlined(x)
 torch.compile(lambda x: fast_inlined(x) * 2, backend="eager")(x)
+class Sampler:
+    def __call__(self, x):
+        return until_seen("Sampler") or x + 1
+torch.compile(Sampler(), backend="eager")  # 72
+Sampler()(x)
+def stream(x):
+    yield until_seen("stream") or x + 1
+list(torch.compile(stream, backend="eager")(x))  # 76
 """
 
 
@@ -106,6 +114,8 @@ def test_only_the_jobs_own_calls_that_never_compiled_are_named(run):
         (21, "discarded was never compiled and ran eagerly: job.py:22 calls the original"),
         (52, "InPlace was never compiled and ran eagerly: job.py:53 bypasses .compile()"),
         (65, "Whole was never compiled and ran eagerly: job.py:66 calls only its submodule `encoder`"),
+        (72, "Sampler was never compiled and ran eagerly: job.py:73 calls the original"),
+        (76, "stream was never compiled and ran eagerly: Dynamo does not compile a generator"),
     ]
     assert "model.forward = torch.compile(model.forward)" in fixes[0].fix
     assert any(each.line == 43 for each in run.health.compilations)  # that advice, applied

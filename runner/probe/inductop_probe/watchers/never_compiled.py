@@ -25,6 +25,7 @@ _SUBJECT = "what is never compiled"
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.001, 0.5
 _PAUSE_SHARE = 0.03  # of the time since the latest call of torch.compile, so that a short job is seen too
 _DYNAMO_WRAPPERS = ("compile_wrapper", "_fn")  # newer, older
+_GENERATOR_FLAG = 0x20  # inspect.CO_GENERATOR
 _SWITCHES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
 
 
@@ -34,7 +35,7 @@ class _Target:
         self.compiled_at = compiled_at
         self.in_place = in_place  # by Module.compile()
         is_module = isinstance(given, sys.modules["torch"].nn.Module)
-        self.name = type(given).__name__ if is_module else code.co_name
+        self.name = type(given).__name__ if is_module or code.co_name == "__call__" else code.co_name
         self.methods = _methods(given.__class__) if is_module else ()
         self.submodules = _submodules(given) if is_module else {}
         self.seen_s = self.reported_s = 0.0
@@ -84,7 +85,7 @@ def _code_of(given: Any) -> CodeType | None:
     if isinstance(given, sys.modules["torch"].nn.Module):
         given = given.forward
     given = sys.modules["inspect"].unwrap(getattr(given, "func", given))  # `func` is a partial's
-    return getattr(given, "__code__", None)
+    return getattr(given, "__code__", None) or getattr(type(given).__call__, "__code__", None)
 
 
 def _methods(module_class: type) -> set[CodeType]:
@@ -143,6 +144,7 @@ def _look_for(target: _Target, calls: Calls, seconds: float) -> None:
             method=None if entry is target.code or submodule else entry.co_name,
             submodule=submodule,
             in_place=target.in_place,
+            is_generator=bool(target.code.co_flags & _GENERATOR_FLAG),
             calls_forward=codes[own[0]] is target.code,
             wrapped=any(is_dynamo_wrapper(code) for code, _ in outside),
             switch=next((name for name in _SWITCHES if os.environ.get(name) == "1"), None),

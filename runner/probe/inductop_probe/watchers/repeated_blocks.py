@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from itertools import groupby
 
 from ..hooks import observe
 from ..records import emit_beside_log
@@ -51,7 +52,7 @@ def _block(copies: list[Any]) -> tuple[str | None, int]:
     """The class of the outermost module whose call differs between the copies, and how many calls of it there are."""
     stacks = [list(node.meta.get("nn_module_stack", {}).items()) for node in copies]
     for level in zip(*stacks):  # noqa: B905 (Python 3.9)
-        calls = {key for key, _ in level}
+        calls = [key for key, _ in groupby(key for key, _ in level)]  # torch 2.5 gives a module's calls one key
         if len(calls) > 1:
             return getattr(level[0][1][1], "__name__", None), len(calls)
     return None, 0
