@@ -14,7 +14,7 @@ from inductop.views.sheet.cells import ViewOptions
 JOB = """\
 import torch, torch._dynamo
 torch._dynamo.config.log_compilation_metrics = False  # as PyTorch's own test classes do
-torch._dynamo.config.recompile_limit = 3
+torch._dynamo.config.cache_size_limit = 3  # recompile_limit, by the name that every release has
 class Net(torch.nn.Module):
     def __init__(self): super().__init__(); self.calls = 0
     def forward(self, x):
