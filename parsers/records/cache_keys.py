@@ -9,8 +9,7 @@ from ...model.compiles import without_resume_line
 from ...model.incidents import Frame
 from ...model.requests import ProcessId
 from ...model.text import printable
-from .compiles import frames_of, is_torchs
-from .reader import Handler, Reader, Record, Recording, real, text
+from .reader import Handler, Reader, Record, Recording, frames_of, is_torchs, real, text
 
 _OUTCOMES: dict[str, Outcome] = {outcome: outcome for outcome in get_args(Outcome)}
 

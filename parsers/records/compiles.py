@@ -1,7 +1,6 @@
 """Compile times and phases, recompiles, graph breaks, and the use of torch's caches."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from ...model.compiles import (
     CacheUse,
@@ -18,7 +17,7 @@ from ...model.requests import ProcessId
 from ...model.text import printable
 from ..compiles.dynamo import LIMIT_REACHED, GraphBreak, plain_guard
 from ..errors.stacks import FRAME
-from .reader import Handler, Reader, Record, Recording, real, text, whole
+from .reader import Handler, Reader, Record, Recording, frames_of, is_torchs, real, text, whole
 
 Key = tuple[str, int, str]  # host, pid, compile id
 
@@ -129,15 +128,6 @@ class CompilesReader(Reader):
 
 def _key(record: Record, host: str) -> Key:
     return host, record["pid"], record["compile_id"]
-
-
-def is_torchs(path: str) -> bool:
-    """An environment may itself be named torch, so only what follows its site-packages counts."""
-    return "/torch/" in "/" + path.rpartition("-packages/")[2]
-
-
-def frames_of(stack: Any) -> list[Frame]:
-    return [Frame(printable(path), int(line or 0), text(function) or "") for path, line, function in stack]
 
 
 def _locate(item: Note | Compilation, stack: list[Frame]) -> None:

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from ...model.compiles import EagerRun
 from ...model.incidents import Frame
 from ...model.text import printable
-from .compiles import frames_of
-from .reader import Handler, Reader, Record, Recording, text
+from .reader import Handler, Reader, Record, Recording, frames_of, text
 
 
 class EagerRunsReader(Reader):

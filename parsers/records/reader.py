@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
+from ...model.incidents import Frame
 from ...model.job import Job, Mark
 from ...model.place import Place
 from ...model.requests import Answer, Process, ProcessId, Request
@@ -77,3 +78,12 @@ def real(value: Any) -> float | None:
 
 def text(value: Any) -> str | None:
     return None if value is None else printable(value)
+
+
+def is_torchs(path: str) -> bool:
+    """An environment may itself be named torch, so only what follows its site-packages counts."""
+    return "/torch/" in "/" + path.rpartition("-packages/")[2]
+
+
+def frames_of(stack: Any) -> list[Frame]:
+    return [Frame(printable(path), int(line or 0), text(function) or "") for path, line, function in stack]

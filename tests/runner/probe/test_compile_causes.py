@@ -1,6 +1,7 @@
 """Why real torch recompiles and breaks graphs, with no logging turned on."""
 
 import re
+from importlib.metadata import version
 
 import pytest
 from job_kit import isolate, last, launch, reopen, script
@@ -10,6 +11,9 @@ from inductop.analysis.compile_todo import compile_todo, distinct_notes
 from inductop.views.fixes import in_one_line, ranked_fixes
 from inductop.views.health import health_pane
 from inductop.views.sheet.cells import ViewOptions
+
+IS_TORCH_2_5 = version("torch").startswith("2.5.")
+needs_the_limit = pytest.mark.skipif(IS_TORCH_2_5, reason="the job does not reach the recompile limit there")
 
 JOB = """\
 import torch, torch._dynamo
@@ -69,6 +73,7 @@ def todo(run):
     return {(item.kind, item.notes[0].line, item.cause.what): item for item in compile_todo(run.health)}
 
 
+@needs_the_limit
 def test_a_recompile_names_its_guard_its_line_its_cost_and_the_fix(todo):
     item = todo["recompile", 7, "the module attribute `self.calls` changes"]
     assert item.count == 2
@@ -76,6 +81,7 @@ def test_a_recompile_names_its_guard_its_line_its_cost_and_the_fix(todo):
     assert "allow_unspec_int_on_nn_module" in item.cause.fix
 
 
+@needs_the_limit
 def test_the_limit_leads_the_list_and_the_fixes(run, todo):
     assert next(iter(todo)) == ("recompile limit", 7, "the module attribute `self.calls` changes")
     assert next(iter(todo.values())).count == 1  # though both the probe and the log tell of it
@@ -92,6 +98,7 @@ def test_a_stock_module_is_located_at_the_users_call_and_never_in_torch(run, tod
     assert {each.path.rpartition("/")[2] for each in located} == {"job.py"}
 
 
+@pytest.mark.skipif(IS_TORCH_2_5, reason="the break of a skipped frame is not recorded there")
 def test_graph_breaks_have_their_reasons_also_where_a_whole_frame_is_skipped(todo):
     breaks = {key[1:] for key in todo if key[0] == "graph break" and key[1] < 26}
     assert breaks == {(8, "Tensor.item()"), (8, "print()"), (19, "a branch on a tensor's value")}
@@ -106,5 +113,6 @@ def test_guards_and_breaks_are_saved_without_source_or_strings(saved, todo):
     assert [record for record in saved[1] if "hunter2" in record] == []
 
 
+@pytest.mark.skipif(IS_TORCH_2_5, reason="only Inductor's backward compiles are seen there")
 def test_a_backward_compile_is_named_as_it_begins(run):
     assert "the backward of a module (job.py:15)" in [mark.label for mark in run.job.marks]
