@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import hyperscan
 
-from .heap import release_free_memory
+from .heap import keep_buffers_for_reuse, release_free_memory
 from .line import find_in
 
 # Compiling takes as long as searching this much for one literal after another, so a short log never waits for it.
@@ -38,6 +38,7 @@ class MarkerSearch:
                 )
                 self._database = database
                 release_free_memory()  # compiling takes several MB for a moment
+                keep_buffers_for_reuse()
             return self._database
 
     def find(self, buffer: bytes) -> tuple[list[tuple[int, int]], set[tuple[str, ...]]]:
