@@ -5,6 +5,7 @@ from math import sqrt
 from statistics import fmean, median_low
 
 from ...model.incidents import Frame
+from ...model.requests import ProcessId
 from ...model.run import Run
 from ..time.breakdown import SAMPLE_S, Breakdown, seconds_each, total_time
 from ..time.causes import Kind, TimeCause, causes_of, model_call
@@ -24,9 +25,8 @@ _MOST_SHARE = 0.97
 
 
 def time_fixes(run: Run) -> Iterator[Fix]:
-    if run.suites:
-        return
     ranks = [each for each in rank_times(run) if each.breakdown.seconds >= _LEAST_SECONDS]
+    ranks = [each for each in ranks if not _belongs_to_a_test(run, each.process)]
     by_place: dict[tuple[Kind, Frame | None], dict[RankTime, TimeCause]] = {}
     for each in ranks:
         for cause in _faults(run, each.breakdown):
@@ -36,6 +36,17 @@ def time_fixes(run: Run) -> Iterator[Fix]:
     yield from fixes
     if len(ranks) > 1 and all(fix.rank is None for fix in fixes):
         yield from _slower_forward(ranks)
+
+
+def _belongs_to_a_test(run: Run, process: ProcessId) -> bool:
+    """It was started by one that runs tests."""
+    processes, ancestors = run.requests.processes, set[ProcessId]()
+    while process in processes and (parent := processes[process].parent):
+        process = ProcessId(process.host, parent)
+        if process in ancestors:  # pids are reused, so the parents can form a circle
+            break
+        ancestors.add(process)
+    return run.job is not None and not ancestors.isdisjoint(run.job.test_runners)
 
 
 def _faults(run: Run, breakdown: Breakdown) -> list[TimeCause]:

@@ -196,3 +196,11 @@ def test_a_loader_that_restarts_its_workers_is_told_to_keep_them():
     restart, epochs = (LOADER[0][0], 1, "_get_iterator", ""), [25, 50, 75]
     (fix,) = time_fixes(sampled(([own(9), restart], "", 1, 0, epochs), ([own(9), *LOADER], "", 3, 0, epochs)))
     assert fix.fix == "set persistent_workers=True"
+
+
+def test_a_training_that_then_runs_tests_is_advised_but_a_tests_child_is_not():
+    run = sampled(([own(12), SAVE], "", 3, 0, [25, 50, 75]))
+    (trainer,) = run.requests.processes.values()
+    trainer.parent = 2
+    assert kinds(fed({"kind": "ran tests", "pid": 1}, run=run)) == ["checkpoint"]
+    assert kinds(fed({"kind": "ran tests", "pid": 2}, run=run)) == []

@@ -94,8 +94,10 @@ class _Sampler:
                 due += self._random_interval()
             sample.seconds = due - was_due
             if len(samples) >= _SAMPLES_AT_ONCE or (self.asked and not self._answering):
-                if ThisProcess.test is not None or loader_worker() is not None:
+                if loader_worker() is not None:
                     return
+                if ThisProcess.test is not None:
+                    break
                 self._add_up(samples)
                 self._tend(now)
         self._add_up(samples)
