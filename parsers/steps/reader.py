@@ -26,10 +26,11 @@ _SMALLEST_BLOCK = 16 * 1024
 _LARGEST_BLOCK = 256 * 1024
 _BLOCKS_A_DOUBLING = 32
 _LOOKAHEAD = 32 * 1024  # a block is read for good only once this much has followed it
+_MOST_REMEMBERED = 64  # parsed lines, between blocks: those that only look like steps often recur
 _LAST_LINES = 160  # where a result or a closing line is looked for
-# Past the steps that are all read, this many records are read in each so many bytes.
-_SAMPLE_RECORDS, _SAMPLE_EVERY = 2, 1024 * 1024
-_FIRST_RECORDS = 16  # of a block: where those are sought
+_SAMPLE_EVERY = 1024 * 1024  # bytes, past the steps that are all read
+_USUAL_LINES = 2  # the last so many of a block show which statements print the steps
+_FIRST_RECORDS = 16  # of a block: where those statements are sought
 _RECORD = re.compile(rb"([^\r\n]*)[\r\n]")
 # The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
 _CLOSELY_KEPT_LOGS = 8
@@ -121,16 +122,18 @@ class StepReader:
         if end and not self._can_skip(data, following):
             samples = self._read(data, self._offset, self._line, self._thinning, ends=not self._has_steps(following))
             self._log.settled += samples
-            self._note_usual_shapes(data, samples[-_SAMPLE_RECORDS:])
+            self._note_usual_shapes(data, samples[-_USUAL_LINES:])
         elif end and (self._offset + end) % _SAMPLE_EVERY < end:
-            for record in islice(self._usual_records(data), _SAMPLE_RECORDS):
+            one_of_each = {shape_of(record[1]): record for record in self._usual_records(data)}
+            for record in sorted(one_of_each.values(), key=lambda record: record.start()):
                 line = self._line + count_lines(data, 0, record.start())
                 self._log.settled += self._samples(record[1], self._offset + record.start(), line)
         self._log.newest, self._log.results, self._log.closing = [], [], None
         self._in_long_record = not end
         self._offset, self._line = self._offset + len(data), self._line + lines
         del held[: len(data)]
-        self._parsed.clear()
+        if len(self._parsed) > _MOST_REMEMBERED:
+            self._parsed.clear()
         self._show(self._thinning)
 
     @property

@@ -38,7 +38,8 @@ _RAN = re.compile(r"\bRan (\d{1,9}) tests? in (\d{1,9}\.\d{1,24})s$")
 _RESULT = re.compile(r"\b(OK|FAILED|NO TESTS RAN)(?: \(([a-z =,\d]+)\))?$")
 _COUNTER_LINE = re.compile(COUNTERS)
 _FIXTURES = ("setUpClass", "tearDownClass", "setUpModule", "tearDownModule")
-_UNEVENTFUL_TEST = rf"test\w* \(\w+\.[\w.]+\) \.\.\. (?:(?:{COUNTERS}.*(?<=\])\n)*ok|skipped '.*')"
+_WORD = "A-Za-z0-9_"  # quicker than \w
+_UNEVENTFUL_TEST = rf"test[{_WORD}]* \([{_WORD}]+\.[{_WORD}.]+\) \.\.\. (?:(?:{COUNTERS}.*(?<=\])\n)*ok|skipped '.*')"
 _PASSED = re.compile(r"\n(test[^ ]*) \(([^)]+)\) \.\.\. (?!skipped ')")  # only splits what was checked
 # What pip and apt print in brackets: a build file, or a version.
 _NO_CLASS = re.compile(r"^\d|\.(?:py|toml|cfg)$")
