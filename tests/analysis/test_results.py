@@ -91,12 +91,12 @@ def test_a_bar_that_starts_with_an_infinite_loss_has_no_warning():
 
 
 def test_the_slowest_lines_of_a_long_log_do_not_speak_for_those_between_them():
-    def epoch(e):
-        return "".join(
-            f"Epoch: [{e}][{n}/400] Time {0.01 if n else 0.4} Data 0.0 Loss 2.5\n" for n in (0, 100, 200, 300, 399)
-        )
+    def line(epoch, step):
+        seconds = 0.01 if step else 0.4 + epoch % 7 / 1000
+        return f"Epoch: [{epoch}][{step}/400] Time {seconds:.3f} Data 0.0 Loss 2.5\n" + "other output\n" * 40
 
-    assert report(epochs(3000, epoch))["steps"]["seconds_per_step"] == pytest.approx(0.011, rel=0.15)
+    log = "".join(line(epoch, step) for epoch in range(1500) for step in (0, 100, 200, 300, 399))
+    assert report(log)["steps"]["seconds_per_step"] == pytest.approx(0.011, rel=0.15)
 
 
 def test_the_verdict_leads_with_scores():
