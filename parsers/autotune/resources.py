@@ -101,7 +101,7 @@ class Resources(Family):
         error = ResourceError(self.context.place(line), *figures, kernel)
         described = line.text.partition(" for benchmark choice ")[2]
         if choice := described and _CHOICE.match(described):
-            error.path, error.config = clipped(choice[1]), intern(clipped(choice[2]))
+            error.path, error.config = intern(clipped(choice[1])), intern(clipped(choice[2]))
         elif "Autotuning failed with" in line.text:
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))
         else:
