@@ -94,7 +94,7 @@ def _savings(profile: Profile, setup: Setup, card: Card | None) -> Iterator[_Sav
         launches = sum(use.calls for _, use in elementwise)
         saved = 1 - _KEPT_BY_COMPILING
         yield _Saving(
-            "partly compiled" if is_compiled else "not compiled",
+            "partly-compiled" if is_compiled else "not-compiled",
             elementwise,
             _seconds(elementwise) * saved,
             launches * saved,
@@ -124,7 +124,7 @@ def _float32(timed: Timed, card: Card | None) -> _Saving:
         found.append((kernel, use))
         saved_s += use.seconds * (1 - kept)
     dtypes = {use.tensors[0][1] for _, use in timed if matmul_in(use) and not use.in_optimizer}
-    return _Saving("partly float32" if dtypes & {"bfloat16", "float16"} else "float32", found, saved_s)
+    return _Saving("partly-float32" if dtypes & {"bfloat16", "float16"} else "float32", found, saved_s)
 
 
 def _kept_in_16_bits(flops: int, traffic: int, card: Card | None) -> float:
@@ -191,7 +191,7 @@ def _frames(saving: _Saving) -> tuple[Frame, ...]:
         for stack in use.stacks[:1]:
             seconds[stack] = seconds.get(stack, 0) + use.seconds
     longest = max(seconds, key=seconds.__getitem__, default=())
-    return _call_of_model(longest) if saving.kind in ("float32", "not compiled") else longest
+    return _call_of_model(longest) if saving.kind in ("float32", "not-compiled") else longest
 
 
 def _call_of_model(frames: tuple[Frame, ...]) -> tuple[Frame, ...]:
@@ -203,7 +203,7 @@ def _wording(saving: _Saving, part: str, setup: Setup, card: Card | None) -> tup
     frames = _frames(saving)
     if saving.kind == "float32":
         return f"matmuls and their like run in float32, and take {part}", _lower_precision(frames, card)
-    if saving.kind == "partly float32":
+    if saving.kind == "partly-float32":
         what = f"some matmuls or their like still run in float32, and take {part}"
         return what, f"give them 16-bit inputs, as the others have; {_CHANGES_NUMBERS}"
     if saving.kind == "attention":
@@ -213,7 +213,7 @@ def _wording(saving: _Saving, part: str, setup: Setup, card: Card | None) -> tup
         return f"attention is built from bmm and softmax, and takes {part}", _fused_attention(frames)
     if saving.kind == "optimizer":
         return f"{setup.optimizer} is not fused, and takes {part}", _fused_optimizer(setup)
-    if saving.kind == "partly compiled":
+    if saving.kind == "partly-compiled":
         return f"elementwise kernels outside compiled code take {part}", "compile that code too, such as the loss"
     what = f"elementwise kernels that are not compiled take {part}"
     how = "set torch_compile=True" if _is_under_trainer(frames) else "wrap the model in torch.compile"

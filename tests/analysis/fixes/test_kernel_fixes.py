@@ -40,7 +40,7 @@ def without_profile(records):
         ("fp32", "float32", 269, 38.7),
         ("attention", "attention", 96, 38.7),
         ("optimizer", "optimizer", 27, 19),
-        ("healthy", "not compiled", 38.7, 31.8),
+        ("healthy", "not-compiled", 38.7, 31.8),
         ("compiled-attention", "attention", 44.6, 31.8),
     ],
 )
@@ -92,7 +92,7 @@ def test_a_job_that_is_under_autocast_is_not_told_to_use_it():
     shapes = [[4096, 4096], [4096, 4096]]
     profile = profile_of(("nvjet", 10, "aten::mm", shapes, "c10::BFloat16"), ("sgemm", 3, "aten::mm", shapes, "float"))
     (fix,) = kernel_fixes(run_of(profile))
-    assert (fix.kind, "autocast" in fix.fix) == ("partly float32", False)
+    assert (fix.kind, "autocast" in fix.fix) == ("partly-float32", False)
 
 
 def test_without_a_profile_what_was_seen_is_listed_without_a_gain():
