@@ -4,6 +4,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 from inductop.runner.logs.monitor import Monitor
@@ -24,6 +25,10 @@ if "detached" in sys.argv[1]:
 else:
     end_as(ForegroundLaunch(program, **options).run().status)
 """
+
+
+def is_older(package, major, minor):
+    return tuple(map(int, version(package).split(".")[:2])) < (major, minor)
 
 
 def isolate(monkeypatch, folder):

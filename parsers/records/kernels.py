@@ -1,5 +1,6 @@
 """Profiles of kernels, and how a process trains."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ from ...model.kernels import KernelSource, KernelTime, KernelUse, Profile, Setup
 from ...model.text import printable
 from .reader import Handler, Reader, Record, whole
 
+_GENERATED = re.compile(r"/c[a-z0-9]{51}\.py$|^<eval_with_key>")
 # The profiler gives C++'s names. Those of the c10 namespace are otherwise torch's own.
 _DTYPES = {
     "float": "float32",
@@ -97,4 +99,6 @@ def _dtype(name: str) -> str:
 
 
 def _frames(stack: list[list[Any]]) -> tuple[Frame, ...]:
-    return tuple(Frame(printable(path), int(line), printable(function)) for path, line, function in stack)
+    """Without the code that a compiler generated, which the user cannot change."""
+    frames = (Frame(printable(path), int(line), printable(function)) for path, line, function in stack)
+    return tuple(frame for frame in frames if not _GENERATED.search(frame.path))

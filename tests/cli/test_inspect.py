@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from job_kit import FROZEN, detach, inductop, isolate, reopen, script, until, until_over, until_printed
+from job_kit import FROZEN, detach, inductop, is_older, isolate, reopen, script, until, until_over, until_printed
 
 from inductop.analysis.stuck import explaining_round
 from inductop.runner.store.quiet import QuietWatch
@@ -34,6 +34,7 @@ dist.barrier(quick)
 """
 
 
+@pytest.mark.skipif(is_older("torch", 2, 11), reason="needs gloo's flight recorder, on by default")
 def test_the_rank_that_missed_a_collective_is_named_live_and_after_the_timeout():
     script(HANG, "hang.py")
     saved = detach([sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "hang.py"])
@@ -58,7 +59,7 @@ def test_the_rank_that_missed_a_collective_is_named_live_and_after_the_timeout()
 
 BRIEF_HANG = """\
 import datetime, os, time, torch, torch.distributed as dist
-del torch._C._distributed_c10d._dump_fr_trace  # as in torch 2.5
+vars(torch._C._distributed_c10d).pop("_dump_fr_trace", None)  # as in torch 2.5
 rank = int(not os.fork())
 dist.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
 quick = dist.new_group(timeout=datetime.timedelta(seconds=3))

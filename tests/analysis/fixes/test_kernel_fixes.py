@@ -7,7 +7,7 @@ import pytest
 from inside_kit import ANSWERS, fed, text_of
 
 from inductop.analysis.fixes.kernels import kernel_fixes
-from inductop.analysis.kernels import all_matmul_work, idle_share, latest_profiles, seconds_by_kind
+from inductop.analysis.kernels import all_matmul_work, idle_share, latest_profiles, seconds_by_kind, uses
 from inductop.model.job import Gpu
 from inductop.views.as_data.kernels import kernels_data
 from inductop.views.kernels import kernels_pane
@@ -156,6 +156,11 @@ def test_kernels_are_listed_in_ms_a_step_with_op_shapes_and_line_under_the_share
     assert profile["kernels"][0]["ops"][0]["shapes"] == [[16384, 4096], [4096, 1024]]
     unknown = run_of(*records("healthy"), card="an unknown card")
     assert all_matmul_work(latest_profiles(unknown)[0], unknown).share_of_peak is None
+
+
+def test_a_compiled_models_kernels_have_the_line_of_its_call_and_none_of_generated_code():
+    (profile,) = latest_profiles(run_of(*records("compiled-healthy")))
+    assert {stack[-1].path for _, use in uses(profile) for stack in use.stacks} == {"/job/train.py"}
 
 
 def test_an_unfused_optimizers_kernels_are_its_own_and_idle_time_is_of_a_step_without_the_profiler():

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from job_kit import detach, isolate, launch, reopen, script, until, until_over
+from job_kit import detach, is_older, isolate, launch, reopen, script, until, until_over
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +59,7 @@ KERNEL = """
 """
 
 
+@pytest.mark.skipif(is_older("triton", 3, 2), reason="its tuner cannot be given a do_bench, so needs a GPU")
 def test_a_triton_search_shows_while_it_runs_and_ends_as_one_full_leaderboard(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     saved = detach(script(KERNEL))
@@ -91,6 +92,7 @@ SUITE = """
 """
 
 
+@pytest.mark.skipif(is_older("torch", 2, 6), reason="it has no choices for a bmm on a CPU")
 def test_tables_under_pytest_with_cold_and_warm_caches(monkeypatch):
     """One test, since each step needs the caches that the last has filled."""
     script(SUITE, "test_job.py")
@@ -149,6 +151,7 @@ TOO_BIG = """
 """
 
 
+@pytest.mark.skipif(is_older("triton", 3, 4), reason="it has no triton.knobs")
 def test_a_config_that_did_not_fit_counts_once_whether_or_not_triton_prints_it(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.setenv("TRITON_PRINT_AUTOTUNING", "0")

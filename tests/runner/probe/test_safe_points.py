@@ -96,7 +96,7 @@ def test_stacks_memory_and_kernels_at_random_moments_leave_the_results_as_they_a
             requests = [stage.until_answered(each) for each in asked]
         assert (kind, stage.result) == (kind, repr([result]))
         assert not [reason for each in requests for reason in stage.refusals(each) if "the probe failed" in reason]
-        answered |= {(kind, each.subject) for each in requests if each.answers}
+        answered |= {(kind, each.subject) for each in requests if not stage.refusals(each)}
     kinds = ("training", "flop_counter", "dtensor", "jit_trace", "lazy_clone", "saved_locals")
     assert answered >= {(kind, subject) for kind in kinds for subject in ("stacks", "memory", "kernels")}
     assert _without_times(stage.saved.log_path.read_text()) <= _without_times(bare.stderr)
