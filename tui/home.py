@@ -22,8 +22,7 @@ from .pager.prompt import Prompt
 from .sheet_view import SheetView
 from .window import near_cursor
 
-_FIRST_READ_S = 0.02
-_READ_S = 0.4  # between redraws, while there are logs to read
+_FIRST_READ_S, _LONGEST_READ_S = 0.05, 0.5  # between redraws, while there are logs to read
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 2.0, 10.0
 _SHARE_OF_A_CORE = 0.012  # a list that would take more is refreshed less often
 
@@ -93,10 +92,11 @@ class Home(Screen[None]):
             self._resumed.clear()
             began = time.process_time()
             await asyncio.to_thread(self._job_list.look)
-            is_first, is_read = not self._jobs, False
+            # The first rows are drawn before any log is read, and the first verdicts soon after.
+            read_s, is_read = _LONGEST_READ_S if self._jobs else 0.0, False
             while not is_read and self.is_current:
-                is_read = await asyncio.to_thread(self._job_list.read, _FIRST_READ_S if is_first else _READ_S)
-                is_first = False
+                is_read = await asyncio.to_thread(self._job_list.read, read_s)
+                read_s = min(_LONGEST_READ_S, max(_FIRST_READ_S, 1.5 * read_s))
                 await self._take(self._job_list.jobs)
             await asyncio.sleep(0.1)  # so that the drawing counts in the cost
             pause_s = min(max((time.process_time() - began) / _SHARE_OF_A_CORE, _SHORTEST_PAUSE_S), _LONGEST_PAUSE_S)

@@ -95,7 +95,7 @@ def _row(jobs: dict[str, ListedJob], now: float, marked: str | None, key: str) -
         _verdict(job),
         [Span("A " if key == marked else "", "accent"), Span(job.name, "strong" if job.live else "plain")],
         Span(_progress(job), "plain" if summary and summary.step else "dim"),
-        (summary.loss or "").removeprefix("loss ") if summary else "",
+        (summary and summary.loss) or "",
         duration(summary.seconds_left) if summary and summary.seconds_left else "",
         size(gpu_bytes) if gpu_bytes else "",
         Span(f"{duration(max(0.0, now - job.time))} ago" if job.time else MISSING, "dim"),

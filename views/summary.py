@@ -1,8 +1,9 @@
 """A Run in the few words that its row in a list of jobs needs."""
 
 from ..analysis.causes import name_of, signature
-from ..analysis.steps.progress import progress_of
-from ..analysis.units import joined
+from ..analysis.steps.progress import StepProgress, progress_of
+from ..analysis.steps.training import unmasked
+from ..analysis.units import joined, number
 from ..analysis.verdict import Verdict, judge
 from ..model.job import Job
 from ..model.listing import Summary
@@ -10,7 +11,7 @@ from ..model.run import Run
 from .headline import headline
 from .headline.outcome import how_it_ended
 from .sheet.cells import ViewOptions
-from .steps.words import latest_loss, reached, result_words, work_words
+from .steps.words import reached, result_words, work_words
 
 
 def summarise(run: Run, now: float | None) -> Summary:
@@ -29,13 +30,16 @@ def summarise(run: Run, now: float | None) -> Summary:
         best_fix=head.best_fix,
         cause=cause,
         cause_key=cause_key,
-        step=reached(progress)
-        or joined(work_words(progress.other_work) if live else None, result_words(progress))
-        or None,
-        loss=latest_loss(training) if training else None,
+        step=reached(progress) or (None if verdict.status == "failed" else _other_progress(progress, live=live)),
+        loss=number(unmasked(training.latest(training.loss)).value) if training and training.loss else None,
         seconds_left=progress.seconds_left if head.running else None,
         gpu_bytes=_gpu_bytes(run.job, live=live) if run.job else None,
     )
+
+
+def _other_progress(progress: StepProgress, *, live: bool) -> str | None:
+    """Of a job that does not train: how far it is, and its results."""
+    return joined(work_words(progress.other_work) if live else None, result_words(progress)) or None
 
 
 def _cause(run: Run, verdict: Verdict, options: ViewOptions) -> tuple[str, str]:

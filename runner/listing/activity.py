@@ -92,7 +92,8 @@ def _with_relatives(pids: Collection[int]) -> set[int]:
     while found:
         members |= found
         # A pipe that a process has only inherited comes from whatever started the job.
-        inputs = {link for pid in found if (link := link_of(pid, 0)) != link_of(parents[pid], 0)}
+        children = (pid for pid in found if parents[pid] in parents)
+        inputs = {link for pid in children if (link := link_of(pid, 0)) != link_of(parents[pid], 0)}
         pipes = {link for link in inputs if link.startswith("pipe:")}
         slurm_jobs = {job for pid in found if _name(pid) == "srun" and (job := _slurm_job(pid))}
         found = {

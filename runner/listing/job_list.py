@@ -65,7 +65,7 @@ class JobList:
         return [
             entry.found.job._replace(summary=entry.summary, trouble=entry.trouble)
             for entry in self._entries.values()
-            if not (entry.trouble and _may_be_no_log(entry.found.job))
+            if not ((entry.trouble or _is_empty(entry.found.job)) and _may_be_no_log(entry.found.job))
         ]
 
     def look(self) -> None:
@@ -140,6 +140,10 @@ def _turn(entry: _Entry) -> tuple[float, bool, float]:
     return entry.spent_s // _TURN_S, not entry.found.job.live, -entry.found.job.time
 
 
+def _is_empty(job: ListedJob) -> bool:
+    return not (job.size or job.live)
+
+
 def _may_be_no_log(job: ListedJob) -> bool:
-    """A file with no telling name is tried, and dropped if it cannot be read as text."""
+    """A file with no telling name is tried, and dropped if it is empty or cannot be read as text."""
     return not (job.run_id or job.process or any(is_surely_log(Path(path).name) for path in job.paths))

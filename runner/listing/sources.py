@@ -118,7 +118,8 @@ class LogsOnDisk:
                 self.notices.append(f"Only the first {MAX_LOGS:,} logs of {path} are listed")
             yield from logs[:MAX_LOGS]
         else:
-            self.notices.append(f"{path} is no regular file, and is not read")
+            why = "is no regular file, and is not read" if os.path.lexists(path) else "is no longer there"
+            self.notices.append(f"{path} {why}")
 
     def _job(self, paths: list[str], writers: dict[str, list[int]]) -> Found:
         stamp, key = _stamp(paths), paths[0]

@@ -25,6 +25,7 @@ class _Member(NamedTuple):
     process: psutil.Process
     is_one_of_ranks: bool
     slurm_job: str | None
+    slurm_step: str | None
     is_recorded: bool  # by an inductop run, whose folder this user may not be listing
 
 
@@ -37,11 +38,11 @@ class TorchProcesses:
         """One for each job, leaving out the trees under the `launched` pids."""
         pids = own_pids()
         self._members = {pid: member for pid in pids if (member := self._member(pid))}
-        jobs: dict[tuple[str, int], list[_Member]] = {}
+        jobs: dict[str, list[_Member]] = {}
         own = set(pids)
         for member in self._members.values():
             with suppress(psutil.Error):
-                line = [member.process.pid, *_ancestors(member.process, own)]
+                line = [member.process.pid, *own_ancestors(member.process, own)]
                 if not member.is_recorded and not any(pid in launched for pid in line):
                     jobs.setdefault(self._job_of(line), []).append(member)
         if jobs and self._gpus is None:
@@ -68,16 +69,19 @@ class TorchProcesses:
                 process = psutil.Process(pid)
                 environment = process.environ()
                 is_one_of_ranks = any(environment.get(name, "1") != "1" for name in _RANK_COUNTS)
-                return _Member(process, is_one_of_ranks, environment.get("SLURM_JOB_ID"), RUN_VARIABLE in environment)
+                slurm_job, slurm_step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID")
+                return _Member(process, is_one_of_ranks, slurm_job, slurm_step, RUN_VARIABLE in environment)
         return None
 
-    def _job_of(self, line: list[int]) -> tuple[str, int]:
-        """The topmost torch process, as torchrun is. Ranks that srun or mpirun started have only a parent in common."""
+    def _job_of(self, line: list[int]) -> str:
+        """The topmost torch process, as torchrun is. Ranks that mpirun started have only a parent in common."""
         top = self._members[next(pid for pid in reversed(line) if pid in self._members)]
-        return ("children of", top.process.ppid()) if top.is_one_of_ranks else ("tree of", top.process.pid)
+        if not top.is_one_of_ranks:
+            return f"tree of {top.process.pid}"
+        return f"step {top.slurm_job}.{top.slurm_step}" if top.slurm_step else f"children of {top.process.ppid()}"
 
 
-def _ancestors(process: psutil.Process, own: set[int]) -> Iterator[int]:
+def own_ancestors(process: psutil.Process, own: set[int]) -> Iterator[int]:
     while (pid := process.ppid()) in own:
         yield pid
         process = psutil.Process(pid)
@@ -143,4 +147,6 @@ def _kind_of_output(link: str) -> str:
         return "a terminal"
     if link.startswith(("pipe:", "socket:")):
         return f"a {link.partition(':')[0]}"
+    if link.endswith(" (deleted)"):
+        return "a deleted file"
     return printable(link) or "nowhere"

@@ -18,7 +18,7 @@ from ..logs.text import LogText
 from ..store.saved import list_saved
 from .activity import ActivityMeter, parents_by_pid, sleeping_shells
 from .open_files import is_running, own_pids, pipes_being_read, writers_of
-from .torch_processes import output_files
+from .torch_processes import output_files, own_ancestors
 
 _SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.5, 10.0
 _SHARE_OF_A_CORE = 0.002  # for reading the logs, and as much again for looking at processes
@@ -53,8 +53,9 @@ class Waiter:
         self._next_look = self._look_cost_s = 0.0
         self._pids: list[int] = []  # the job's own process, or the writers of its logs
         self._starters: set[int] = set()  # the parents of all the writers seen so far
-        self._ancestors = {process.pid for process in psutil.Process().parents()}
+        self._ancestors = set(own_ancestors(psutil.Process(), set(own_pids())))
         self._last_held = time.time()  # when a writer was last seen, or else when the logs were first there
+        self._size = 0  # of the logs
         self._first_size: int | None = None
 
     def wait(self, deadline: float) -> Reason | None:
@@ -63,9 +64,11 @@ class Waiter:
         while True:
             began = time.process_time()
             is_loading = not self._monitor.catch_up(1.0)
-            self._look_at_processes_if_due()
+            has_looked = self._look_at_processes_if_due()
             if not is_loading and (reason := self._reason()):
-                return reason
+                if has_looked or reason == "nan" or self._monitor.ended or not self._pids:
+                    return reason
+                self._next_look = 0.0  # an earlier look is no ground for ending a job
             left_s = deadline - time.monotonic()
             if left_s <= 0:
                 return None
@@ -88,18 +91,23 @@ class Waiter:
             return False
         return bool(self._pids) or time.time() < self._last_held + _WAIT_FOR_MORE_OUTPUT_S
 
-    def _look_at_processes_if_due(self) -> None:
+    def _look_at_processes_if_due(self) -> bool:
         monitor, began, self._look_cost_s = self._monitor, time.process_time(), 0.0
+        size_before, self._size = self._size, sum(log.size for log in monitor.logs)
         if not (monitor.paths or monitor.pipes):
             self._last_held = time.time()
-        elif self._may_have_just_ended() or time.time() >= self._next_look:
-            self._pids, self._activity = self._find_pids(), None
-            if self._pids:
-                is_question = any(map(_ends_in_question, monitor.logs))
-                self._activity = self._meter.look(self._pids, spinning_pids(monitor.run), ends_in_question=is_question)
-            self._look_cost_s = time.process_time() - began
-            rest_s = max(_LOOK_AT_PROCESSES_S, self._look_cost_s / _SHARE_OF_A_CORE)
-            self._next_look = time.time() + min(rest_s, self._hang_s / 2)
+            return False
+        is_printing = bool(self._pids) and self._size != size_before  # which is progress enough
+        if not self._may_have_just_ended() and (is_printing or time.time() < self._next_look):
+            return False
+        self._pids, self._activity = self._find_pids(), None
+        if self._pids:
+            is_question = any(map(_ends_in_question, monitor.logs))
+            self._activity = self._meter.look(self._pids, spinning_pids(monitor.run), ends_in_question=is_question)
+        self._look_cost_s = time.process_time() - began
+        rest_s = max(_LOOK_AT_PROCESSES_S, self._look_cost_s / _SHARE_OF_A_CORE)
+        self._next_look = time.time() + min(rest_s, self._hang_s / 2)
+        return True
 
     def _find_pids(self) -> list[int]:
         monitor = self._monitor
@@ -130,18 +138,18 @@ class Waiter:
     def _reason_without_writer(self, reason: Reason | None, now: float) -> Reason | None:
         """For logs that nothing holds open. `reason` is what the logs alone suggest."""
         monitor = self._monitor
-        size, verdict = sum(log.size for log in monitor.logs), judge(monitor.run)
+        verdict = judge(monitor.run)
         if self._first_size is None:
-            self._first_size = size
+            self._first_size = self._size
         silent_s = now - max((source.modified or 0 for source in monitor.run.sources), default=self._last_held)
-        if not self._starters and size != self._first_size:  # its job opens it for each line
+        if not self._starters and self._size != self._first_size:  # its job opens it for each line
             reason = "ended" if reason == "hang" else reason
         else:
             is_over = self._starters or verdict.crash or says_it_ended(monitor.run, verdict)
             has_waited = now >= self._last_held + _WAIT_FOR_A_WRITER_S
             reason = "ended" if has_waited and (is_over or silent_s >= _WAIT_FOR_MORE_OUTPUT_S) else None
         may_be_retried = reason and verdict.status == "failed" and silent_s < self._hang_s
-        if may_be_retried and (shells := sleeping_shells(self._starters, monitor.paths)):
+        if may_be_retried and (shells := sleeping_shells(self._starters, monitor.paths) - self._ancestors):
             self._starters |= shells
             self._last_held = now
             return None

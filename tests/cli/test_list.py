@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 from job_kit import FROZEN, WAIT_FOR_GO, detach, inductop, isolate, script, until, until_over, until_printed
+from log_kit import read
 
+from inductop.model.requests import ProcessId
+from inductop.model.step_counts import CountedSteps, StepCount
 from inductop.runner.listing.job_list import JobList
 from inductop.runner.logs.job_files import count_of_like_jobs, expand_braces, group_by_job, target_for
 from inductop.views.summary import summarise
@@ -112,6 +115,7 @@ def test_a_damaged_or_huge_log_costs_only_its_row():
     write({"logs/good.log": STEPS, "logs/huge.log": OOM.format(1) * 200_000})
     Path("logs/damaged.log.gz").write_bytes(b"\x1f\x8b" + bytes(100))
     Path("logs/core").write_bytes(bytes(range(256)) * 8)
+    Path("logs/DONE").touch()
     os.mkfifo("logs/pipe.log")
     with JobList(["logs"], summarise, most_seconds_a_job=0.01) as job_list:
         job_list.look()
@@ -206,3 +210,23 @@ def test_a_live_run_comes_first():
     ]
     Path("go").touch()
     assert statuses == ["incomplete", "failed", "passed"]
+
+
+def test_a_job_without_step_lines_shows_the_probes_count_or_its_results():
+    run = read("loading\naccuracy: 0.91\n")
+    assert summarise(run, None).step == "accuracy 0.91"
+    run.counted_steps[ProcessId("1", 1)] = CountedSteps(None, [StepCount(1, 1), StepCount(9, 40)])
+    assert summarise(run, None).step == "step 40"
+
+
+def test_the_tasks_of_one_srun_are_one_row_whatever_their_parents():
+    python, _ = script(TORCH_JOB)
+    slurm = {**os.environ, "SLURM_JOB_ID": str(os.getpid()), "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "2"}
+    tasks = [subprocess.Popen(["sh", "-c", f"{python} job.py >task{n}.log 2>&1; true"], env=slurm) for n in (0, 1)]
+    try:
+        until(lambda: len(list(Path().glob("ready-*"))) == 2)
+        targets = [row["target"] for row in listed()["jobs"] if str(Path.cwd()) in (row["target"] or "")]
+    finally:
+        Path("go").touch()
+    assert [task.wait() for task in tasks] == [0, 0]
+    assert targets == [f"{Path.cwd()}/task{{0,1}}.log"]
