@@ -6,14 +6,14 @@ import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import inductop.runner
 from inductop.runner.demo import WORKLOAD
 
-PROFILE_AT = "step 300/"
+PROFILE_AT = "step 1000/"
 
 
 def record(destination: Path) -> None:
@@ -27,16 +27,20 @@ def record(destination: Path) -> None:
                 print(line, end="")
                 if line.startswith(PROFILE_AT):
                     subprocess.Popen(["inductop", "inspect", "kernels"], **options)
-        shutil.copytree(
-            next(runs.iterdir()), destination, ignore=shutil.ignore_patterns("lock", "heartbeat", "claims", "exit-*")
-        )
-        packages = "/home/user/.venv/lib/python3.12/site-packages"
-        neutral = {
-            str(Path(inductop.runner.__file__).parents[2]): packages,
-            sysconfig.get_path("purelib"): packages,
-            scratch: "/home/user",
-            f'"{os.uname().nodename}"': '"gpu-host"',
-        }
+        copy_with_neutral_paths(next(runs.iterdir()), destination, scratch)
+
+
+def copy_with_neutral_paths(run: Path, destination: Path, scratch: str) -> None:
+    ignored = shutil.ignore_patterns("lock", "heartbeat", "claims", "exit-*", "summary.json")
+    shutil.copytree(run, destination, ignore=ignored)
+    packages = "/home/user/.venv/lib/python3.12/site-packages"
+    neutral = {
+        str(Path(inductop.runner.__file__).parents[2]): packages,
+        str(Path(find_spec("torch").origin).parents[1]): packages,
+        sys.executable: "/home/user/.venv/bin/python",
+        scratch: "/home/user",
+        f'"{os.uname().nodename}"': '"gpu-host"',
+    }
     log = (destination / "output.log").read_bytes()
 
     def moved(size: re.Match[str]) -> str:

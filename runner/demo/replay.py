@@ -14,6 +14,7 @@ from ...parsers.records.reader import Record
 from ..store.journal import Journal
 from ..store.saved import SavedRun
 
+_LONGEST_RECORDING_S = 86_400
 COMPILING_S = 20.0  # the wait for the compiler is sped up to this; what follows plays as it happened
 
 
@@ -64,10 +65,13 @@ class _Replay:
         if not self._wait_until(record["time"]):
             return False
         self._print_up_to(record.get("log_bytes", 0))
-        record["time"] = self._moment(record["time"])
+        record |= {field: self._moment(value) for field, value in record.items() if self._is_moment(value)}
         with (self._journal.saved.records_folder / name).open("a") as file:
             print(json.dumps(record), file=file)
         return True
+
+    def _is_moment(self, value: object) -> bool:
+        return isinstance(value, float) and abs(value - self._recorded_start) < _LONGEST_RECORDING_S
 
     def _print_up_to(self, size: int) -> None:
         if size > self._journal.log_bytes:
