@@ -24,7 +24,9 @@ def links(page):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_somewhere(page):
-    broken = [(path, anchor) for path, anchor in links(page) if not path.exists() or (anchor and anchor not in anchors(path))]
+    broken = [
+        (path, anchor) for path, anchor in links(page) if not path.exists() or (anchor and anchor not in anchors(path))
+    ]
     assert broken == []
 
 

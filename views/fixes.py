@@ -20,8 +20,13 @@ _BAR_WIDTH = 6
 
 
 def ranked_fixes(run: Run, options: ViewOptions) -> list[Fix]:
-    fixes = best_first(options.once(find_fixes, run), options.once(progress_of, run).seconds_left)
+    fixes = best_first(options.once(find_fixes, run).fixes, options.once(progress_of, run).seconds_left)
     return [fix for fix in fixes if options.rank is None or fix.rank in (None, options.rank)]
+
+
+def fault_warnings(run: Run, options: ViewOptions) -> list[str]:
+    faults = options.once(find_fixes, run).faults
+    return [f"some fixes may be missing, through a fault in inductop: {error!r}" for error in faults[:1]]
 
 
 def in_one_line(fix: Fix) -> str:

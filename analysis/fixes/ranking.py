@@ -1,6 +1,7 @@
 """Every source of fixes, and the order of the list."""
 
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from ...model.run import Run
 from .caches import cache_fixes
@@ -25,8 +26,19 @@ FINDERS: list[Callable[[Run], Iterable[Fix]]] = [
 ]
 
 
-def find_fixes(run: Run) -> list[Fix]:
-    return [fix for find in FINDERS for fix in find(run)]
+class FixSearch(NamedTuple):
+    fixes: list[Fix]
+    faults: list[Exception]  # of finders that failed
+
+
+def find_fixes(run: Run) -> FixSearch:
+    found = FixSearch([], [])
+    for find in FINDERS:
+        try:
+            found.fixes.extend(find(run))
+        except Exception as error:  # the verdict and the other fixes are still of use
+            found.faults.append(error)
+    return found
 
 
 def best_first(fixes: Iterable[Fix], seconds_left: float | None) -> list[Fix]:

@@ -60,7 +60,10 @@ def report_data(run: Run, options: ViewOptions) -> Json:
         "job": _job(run.job) if run.job else None,
     }
     for pane in PANES:
-        report |= pane.data(run, options)
+        try:
+            report |= pane.data(run, options)
+        except Exception as error:  # a script still needs the status
+            head.warnings.append(f"the fields of {pane.title} are missing, through a fault in inductop: {error!r}")
     return report
 
 

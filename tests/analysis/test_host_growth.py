@@ -62,6 +62,6 @@ def test_without_steps_a_rise_counts_if_it_lasts_to_the_end_or_nears_the_limit()
 
 @pytest.mark.parametrize(("in_workers", "advice"), [(False, "a list"), (True, "Dataset")])
 def test_a_leak_is_a_fix_whose_advice_fits_where_it_is(in_workers, advice):
-    (fix,) = find_fixes(run_at(70, lambda time: 1 + time / 8, steps_from=0, in_workers=in_workers))
+    (fix,) = find_fixes(run_at(70, lambda time: 1 + time / 8, steps_from=0, in_workers=in_workers)).fixes
     assert (fix.kind, fix.wrong_result, advice in fix.fix) == ("host-leak", True, True)
     assert fix.what.endswith("grows by 128 MiB a second")

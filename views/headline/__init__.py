@@ -5,6 +5,7 @@ from ...analysis.steps.ending import stops_short
 from ...analysis.units import duration
 from ...analysis.verdict import judge
 from ...model.run import Run
+from ..fixes import fault_warnings
 from ..sheet.cells import ViewOptions
 from .asides import best_fix, further_facts, hardware_and_versions, reading_warnings, warn_of_gpus
 from .nans import tell_of_nans
@@ -52,5 +53,6 @@ def headline(run: Run, options: ViewOptions) -> Headline:
     if job:
         warn_of_gpus(head, run, job, options)
     head.warnings += [warning for warning in reading_warnings(run) if warning != head.text]
+    head.warnings += fault_warnings(run, options)
     head.running, head.setting = running, hardware_and_versions(run, running=running)
     return head
