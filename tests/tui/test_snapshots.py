@@ -7,6 +7,7 @@ from screen_kit import Driver
 from inductop.runner.demo import RECORDING
 from inductop.runner.logs.monitor import Monitor
 from inductop.tui.app import Inductop
+from inductop.tui.local_gpus import LocalGpus
 
 SCENES = {
     "tests-small": (sample("unittest-dots"), (80, 24), "inductop-dark", []),
@@ -22,7 +23,7 @@ SCENES = {
 def test_a_screen_looks_as_it_did(snap_compare, monkeypatch, scene):
     target, size, theme, keys = SCENES[scene]
     monkeypatch.setenv("TEXTUAL_THEME", theme)
-    monkeypatch.setattr(Inductop, "_watch_gpus", lambda _: None)  # they differ from one machine to the next
+    monkeypatch.setattr(LocalGpus, "sample", lambda _: False)  # they differ from one machine to the next
 
     async def act(pilot):
         screen = Driver(pilot)
