@@ -34,11 +34,11 @@ class Still(NamedTuple):
 
 STILLS = {
     "failed": Still("saved/v1/kernel-tests", 32),
-    "fixes": Still("saved/time/sft", 19, ("9", "z")),
+    "fixes": Still("saved/time/sft", 12, ("9", "z")),
     "faster": Still("saved/time/sft", 40),
     "kernels": Still("saved/time/sft", 22, ("p", "z")),
-    "compiling": Still("saved/v1/cache-miss/after", 30),
-    "stuck": Still("saved/v1/hang", 13, ("w",)),
+    "compiling": Still("saved/v1/cache-miss/after", 36),
+    "stuck": Still("saved/v1/hang", 19, ("w",)),
     "memory": Still("answers/oom-logits", 22, ("m",)),
     "nan": Still("saved/nan", 28),
     "tuning": Still("saved/v1/matmul-search", 36),
@@ -80,7 +80,7 @@ async def home_screen() -> str:
             if name not in ("fixes", "kernels"):
                 shutil.copytree(TESTS / picture.run, Path(folder, name))
         with JobList([folder], summarise, most_seconds_a_job=60) as job_list:
-            return await photograph(Inductop(job_list), 19, ())
+            return await photograph(Inductop(job_list), 18, ())
 
 
 async def photograph(app: Inductop, rows: int, keys: tuple[str, ...]) -> str:
