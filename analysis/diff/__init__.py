@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from ...model.run import Run
-from .answer import Answer, answer, why_incomplete
+from .answer import SpeedAnswer, answer, why_incomplete
 from .change import Change, Effect
 from .compiles import compile_changes
 from .kernels import MEDIAN_KERNEL, Kernels, compare_kernels
@@ -20,7 +20,7 @@ _EFFECTS: tuple[Effect, ...] = get_args(Effect)
 
 
 class Diff(NamedTuple):
-    answer: Answer
+    answer: SpeedAnswer
     changes: list[Change]  # worst first
     unchanged: list[Change]  # totals that both runs have, and that did not move
     kernels: Kernels

@@ -16,7 +16,7 @@ from .steps import STEP_TIME
 Speed = Literal["faster", "slower", "mixed", "same", "unknown"]
 
 
-class Answer(NamedTuple):
+class SpeedAnswer(NamedTuple):
     speed: Speed
     text: str
 
@@ -36,17 +36,17 @@ def _has_steps(run: Run) -> bool:
     return bool(training_of(run) or furthest_counted(run))
 
 
-def answer(changes: list[Change], kernels: Kernels) -> Answer:
+def answer(changes: list[Change], kernels: Kernels) -> SpeedAnswer:
     """A wrong result comes first, since speed means nothing beside it."""
     found = _speed(changes, kernels)
     loss = next((change for change in changes if change.effect == "worse" and change.name.startswith(LOSS)), None)
     if loss is None:
         return found
     text = joined(f"B's loss is far worse: {loss.after}, against {loss.before}", loss.why)
-    return Answer(found.speed, text if found.speed == "unknown" else f"{text}. {found.text}")
+    return SpeedAnswer(found.speed, text if found.speed == "unknown" else f"{text}. {found.text}")
 
 
-def _speed(changes: list[Change], kernels: Kernels) -> Answer:
+def _speed(changes: list[Change], kernels: Kernels) -> SpeedAnswer:
     step = next((change for change in changes if change.name == STEP_TIME and change.subject == "step"), None)
     if step and step.effect != "inconclusive":
         return _from_step_time(step)
@@ -54,25 +54,27 @@ def _speed(changes: list[Change], kernels: Kernels) -> Answer:
         return found
     limits = [change for change in changes if change.subject == "compile" and change.name.startswith(RECOMPILE_LIMIT)]
     if any(change.effect == "worse" for change in limits):
-        return Answer("slower", "B is probably slower: it reached the recompile limit, and A did not")
+        return SpeedAnswer("slower", "B is probably slower: it reached the recompile limit, and A did not")
     if limits:
-        return Answer("faster", "B is probably faster: it no longer reaches the recompile limit")
+        return SpeedAnswer("faster", "B is probably faster: it no longer reaches the recompile limit")
     if step:
-        return Answer("unknown", f"A step takes {step.after} in B and {step.before} in A, which may be noise")
+        return SpeedAnswer("unknown", f"A step takes {step.after} in B and {step.before} in A, which may be noise")
     if kernels.timed:
         median = f": the median one moved by {moved_by(kernels.median)}" if kernels.median else ""
-        return Answer("same", f"No kernel is faster or slower beyond noise{median}")
+        return SpeedAnswer("same", f"No kernel is faster or slower beyond noise{median}")
     if any(change.subject == "profile" for change in changes):
-        return Answer("unknown", "Nothing shows whether B is faster: both have a profile, but no step is timed in both")
-    return Answer("unknown", "Nothing shows whether B is faster: no step or kernel is timed in both runs")
+        return SpeedAnswer(
+            "unknown", "Nothing shows whether B is faster: both have a profile, but no step is timed in both"
+        )
+    return SpeedAnswer("unknown", "Nothing shows whether B is faster: no step or kernel is timed in both runs")
 
 
-def _from_step_time(step: Change) -> Answer:
+def _from_step_time(step: Change) -> SpeedAnswer:
     times = f"a step takes {step.after}, against {step.before}"
     if step.effect == "same" or not step.ratio:
-        return Answer("same", f"B is as fast as A: {times}")
+        return SpeedAnswer("same", f"B is as fast as A: {times}")
     speed = "slower" if step.effect == "worse" else "faster"
-    return Answer(speed, f"B is {_by_how_much(step.ratio)}: {times}")
+    return SpeedAnswer(speed, f"B is {_by_how_much(step.ratio)}: {times}")
 
 
 def _by_how_much(ratio: float) -> str:
@@ -81,14 +83,14 @@ def _by_how_much(ratio: float) -> str:
     return f"{factor:.1f}× {word}" if factor >= 2 else f"{factor - 1:.0%} {word}"
 
 
-def _from_kernels(kernels: Kernels) -> Answer | None:
+def _from_kernels(kernels: Kernels) -> SpeedAnswer | None:
     if kernels.median and any(change.name == MEDIAN_KERNEL for change in kernels.changes):
         speed = "slower" if kernels.median > 1 else "faster"
-        return Answer(speed, f"B's median kernel is {_by_how_much(kernels.median)}")
+        return SpeedAnswer(speed, f"B's median kernel is {_by_how_much(kernels.median)}")
     slower, faster = (sum(change.effect == effect for change in kernels.changes) for effect in ("worse", "better"))
     of_all = f"of {counted(kernels.compared, 'kernel')}"
     if slower and faster:
-        return Answer("mixed", f"B is slower in {slower:,} and faster in {faster:,} {of_all}")
+        return SpeedAnswer("mixed", f"B is slower in {slower:,} and faster in {faster:,} {of_all}")
     if slower:
-        return Answer("slower", f"B is slower in {slower:,} {of_all}")
-    return Answer("faster", f"B is faster in {faster:,} {of_all}") if faster else None
+        return SpeedAnswer("slower", f"B is slower in {slower:,} {of_all}")
+    return SpeedAnswer("faster", f"B is faster in {faster:,} {of_all}") if faster else None

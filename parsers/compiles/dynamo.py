@@ -1,6 +1,7 @@
 """Compile health on the console: recompiles, graph breaks, cudagraph skips and other notes on speed."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 
 from ...model.compiles import Note, NoteKind
@@ -44,9 +45,26 @@ def plain_guard(text: str) -> str:
     return " ".join(re.sub(r"^!?[\d/]+: ", "", text[:2000].partition("\n")[0]).split())[:500]
 
 
+def add_guard(note: Note, guard: str) -> None:
+    """Each cached version of the function gives one guard that failed. The check that most of them fail is the reason.
+
+    A version that was compiled for another use, such as evaluation, fails on something else at every recompile.
+    """
+    guards = [*filter(None, [note.reason]), *note.details, guard]
+    checks = Counter(map(_check_of, guards))
+    note.reason = max(guards, key=lambda each: checks[_check_of(each)])
+    guards.remove(note.reason)
+    note.details = tuple(guards[:_MOST_DETAILS])
+
+
+def _check_of(guard: str) -> str:
+    """Without the values that it compares."""
+    return re.split(r" == | # |\. expected", guard)[0]
+
+
 def read_recompile(note: Note, body: str) -> bool:
     if guard := re.match(r"- (?:\d+/\d+: )?(.+)|triggered by the following guard failure: (.+)", body):
-        _add_reason(note, plain_guard(guard[1] or guard[2]))
+        add_guard(note, plain_guard(guard[1] or guard[2]))
     return bool(guard) or body.startswith("triggered by the following")
 
 
@@ -97,13 +115,6 @@ class GraphBreak:
             is_title = note.reason.startswith("Encountered graph break") and not previous
             return not body or is_title or body.startswith(("Developer debug", "For more details", "User code"))
         return True
-
-
-def _add_reason(note: Note, reason: str) -> None:
-    if note.reason:
-        note.details = (*note.details, reason)[:_MOST_DETAILS]
-    else:
-        note.reason = reason
 
 
 class _Message(Block):

@@ -10,7 +10,7 @@ from ...model.compiles import CacheUse, Compilation, Note, NoteKind, locate_like
 from ..engine.context import Block, Context, Family, at, spellings
 from ..engine.line import Line
 from ..engine.prefixes import TORCH_TAG
-from .dynamo import GRAPH_BREAK, LIMIT_REACHED, GraphBreak, locate_graph_break, plain_guard
+from .dynamo import GRAPH_BREAK, LIMIT_REACHED, GraphBreak, add_guard, locate_graph_break, plain_guard
 
 Json = dict[str, Any]
 
@@ -155,11 +155,11 @@ def _cache_reason_reader(use: CacheUse) -> Callable[[str], None]:
 
 def _guard_reader(note: Note) -> Callable[[str], None]:
     def read(text: str) -> None:
-        if note.reason or text in ("[", "]"):
+        if text in ("[", "]") or (note.reason and not text.startswith('"')):
             return
         with suppress(ValueError):  # several guards come as a JSON list, a line for each
             text = json.loads(text.removesuffix(",")) if text.startswith('"') else text
-        note.reason = plain_guard(text)
+        add_guard(note, plain_guard(text))
 
     return read
 

@@ -15,7 +15,7 @@ from ...model.compiles import (
 from ...model.incidents import Frame
 from ...model.requests import ProcessId
 from ...model.text import printable
-from ..compiles.dynamo import LIMIT_REACHED, GraphBreak, plain_guard
+from ..compiles.dynamo import LIMIT_REACHED, GraphBreak, add_guard, plain_guard
 from ..errors.stacks import FRAME
 from .reader import Handler, Reader, Record, Recording, frames_of, is_torchs, real, text, whole
 
@@ -62,9 +62,11 @@ class CompilesReader(Reader):
             note.compiled_at = printable(compiled_at[0]), int(compiled_at[1])
         stack = frames_of(record["stack"])
         if guards := record["guards"]:
-            note.reason, *others = dict.fromkeys(plain_guard(guard) for guard in guards)
-            note.details = tuple(others)
-            traced = (FRAME.match(line.strip()) for line in guards[0].split("\n")[1:])
+            for guard in guards:
+                add_guard(note, plain_guard(guard))
+            note.details = tuple(dict.fromkeys(each for each in note.details if each != note.reason))
+            chosen = next(guard for guard in guards if plain_guard(guard) == note.reason)
+            traced = (FRAME.match(line.strip()) for line in chosen.split("\n")[1:])
             stack += [
                 Frame(each["path"], int(each["line"]), each["function"]) for each in traced if each and each["path"]
             ]

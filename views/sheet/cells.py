@@ -12,7 +12,7 @@ from ...model.run import Run
 Tone = Literal["plain", "dim", "strong", "accent", "good", "warn", "bad", "series1", "series2", "series3"]
 
 Subject = TypeVar("Subject")
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 
 class Span(NamedTuple):
@@ -62,7 +62,7 @@ class ViewOptions:
     local_gpus: Sequence[Gpu] | str | None = None  # this machine's, or why there are none; None in a report
     answers: dict[tuple[object, int], Any] = field(default_factory=dict[tuple[object, int], Any], compare=False)
 
-    def once(self, analyse: Callable[[Subject], Answer], subject: Subject) -> Answer:
+    def once(self, analyse: Callable[[Subject], Result], subject: Subject) -> Result:
         """`analyse(subject)`, computed once for all the sheets of one snapshot or report."""
         key = analyse, id(subject)
         if key not in self.answers:

@@ -87,3 +87,14 @@ def test_a_cudagraph_skip_may_hold_a_list_or_the_start_of_its_stack():
         ("cudagraph skip", None, None, "mutated inputs, non-Tensor inputs"),
         ("cudagraph skip", "mask", 4, "an incompatible op"),
     ]
+
+
+def test_the_guard_that_most_cached_versions_fail_is_the_reason():
+    log = (
+        "Recompiling function forward in /job/model.py:42\n"
+        "    triggered by the following guard failure(s):\n"
+        "    - 0/1: tensor 'x' requires_grad mismatch. expected requires_grad=1\n"
+        "    - 0/2: self.stage == 'two'\n"
+        "    - 0/0: self.stage == 'one'\n"
+    )
+    assert notes(log) == [("recompile", "forward", 42, "self.stage == 'two'")]
