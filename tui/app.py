@@ -122,6 +122,7 @@ class Inductop(BaseApp):
             # The collector was told to pass over all that was loaded, which is now garbage.
             gc.unfreeze()
             gc.enable()
+            self.set_timer(1, gc.collect)  # by then its screens are gone; unasked, a full collection may never come
 
     async def action_help(self) -> None:
         if self.watched:
