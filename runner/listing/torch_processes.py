@@ -1,5 +1,6 @@
 """Finds this user's torch jobs among the processes. It sends no signal, attaches to nothing, and reads no pipe."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,8 @@ from .open_files import STREAMS, descriptors_for_writing, link_of, own_pids, reg
 
 _TORCH_LIBRARY = b"/libtorch_cpu.so"  # every build has it
 _RANK_COUNTS = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_WORKER_VARIABLES = ("LOCAL_RANK", "RAY_RAYLET_PID")
+_WORKER_COMMAND = re.compile("compile_worker|multiprocessing|^ray::")
 _LONGEST_PIPELINE = 4
 
 
@@ -24,6 +27,7 @@ class _Member(NamedTuple):
 
     process: psutil.Process
     is_one_of_ranks: bool
+    is_worker: bool  # of a launcher or of Ray
     slurm_job: str | None
     slurm_step: str | None
     is_recorded: bool  # by an inductop run, whose folder this user may not be listing
@@ -70,15 +74,28 @@ class TorchProcesses:
                 environment = process.environ()
                 is_one_of_ranks = any(environment.get(name, "1") != "1" for name in _RANK_COUNTS)
                 slurm_job, slurm_step = environment.get("SLURM_JOB_ID"), environment.get("SLURM_STEP_ID")
-                return _Member(process, is_one_of_ranks, slurm_job, slurm_step, RUN_VARIABLE in environment)
+                is_worker = is_one_of_ranks or any(name in environment for name in _WORKER_VARIABLES)
+                return _Member(process, is_one_of_ranks, is_worker, slurm_job, slurm_step, RUN_VARIABLE in environment)
         return None
 
     def _job_of(self, line: list[int]) -> str:
         """The topmost torch process, as torchrun is. Ranks that mpirun started have only a parent in common."""
-        top = self._members[next(pid for pid in reversed(line) if pid in self._members)]
+        top, *above = (self._members[pid] for pid in line if pid in self._members)
+        for member in above:
+            if not _works_for(top, member):
+                break
+            top = member
         if not top.is_one_of_ranks:
             return f"tree of {top.process.pid}"
         return f"step {top.slurm_job}.{top.slurm_step}" if top.slurm_step else f"children of {top.process.ppid()}"
+
+
+def _works_for(child: _Member, parent: _Member) -> bool:
+    """What a notebook or a sweep's driver starts with output of its own is a job of its own."""
+    if child.is_worker or link_of(child.process.pid, 1) == link_of(parent.process.pid, 1):
+        return True
+    command = child.process.cmdline()
+    return command == parent.process.cmdline() or bool(_WORKER_COMMAND.search(" ".join(command[:4])))
 
 
 def own_ancestors(process: psutil.Process, own: set[int]) -> Iterator[int]:

@@ -9,6 +9,7 @@ import pytest
 from job_kit import FROZEN, WAIT_FOR_GO, detach, inductop, isolate, script, until, until_over, until_printed
 from log_kit import read
 
+from inductop.cli.job_list import list_jobs
 from inductop.model.requests import ProcessId
 from inductop.model.step_counts import CountedSteps, StepCount
 from inductop.runner.listing.job_list import JobList
@@ -161,6 +162,7 @@ def test_a_copied_run_is_one_row_and_is_left_as_it_is():
 
 
 def test_torch_jobs_that_were_launched_otherwise_are_found():
+    pytest.importorskip("torch")  # so the jobs' parent has loaded it too, as a sweep's driver has
     python, _ = script(TORCH_JOB)
     launched = detach([python, "job.py"])
     commands = {
@@ -230,3 +232,9 @@ def test_the_tasks_of_one_srun_are_one_row_whatever_their_parents():
         Path("go").touch()
     assert [task.wait() for task in tasks] == [0, 0]
     assert targets == [f"{Path.cwd()}/task{{0,1}}.log"]
+
+
+def test_with_no_jobs_it_says_how_to_start(monkeypatch, capsys):
+    monkeypatch.setattr("inductop.runner.listing.torch_processes.own_pids", list)  # other torch jobs may be running
+    assert list_jobs([], "text") == 0
+    assert "inductop run -- python train.py" in capsys.readouterr().out

@@ -114,10 +114,6 @@ def test_diff_exits_1_only_when_b_is_worse(tmp_path):
     assert json.loads(inductop("diff", fast, slow, "--json").stdout)["changes"][0]["ratio"] == pytest.approx(2)
 
 
-def test_with_no_saved_runs_it_says_how_to_start():
-    assert "inductop run -- python train.py" in inductop().stdout
-
-
 def test_version_and_help():
     assert inductop("--version").stdout.startswith("inductop 0.")
     assert "inductop report last --markdown" in inductop("--help").stdout
