@@ -27,14 +27,13 @@ if TYPE_CHECKING:
 
     from ..hooks import After
     from .nan_checks import Instances
-    from .nan_tape import Call
+    from .nan_tape import RecordedCall
 
 _SUBJECT = "finding NaNs"
 _CHANGES_STATE = re.compile(
     r"[a-z0-9]_$|^__(?:setitem|i(?:add|sub|mul|div|truediv|pow))__$"
     r"|dropout|gumbel|bernoulli|multinomial|^normal|poisson|rrelu|attention|_gamma|dirichlet"  # these draw numbers
 )
-_MAKES_A_BLANK = re.compile(r"_like$|^new_")  # which a collective or a custom kernel may then fill, unseen
 _MAY_HOLD_TENSORS = (torch.Tensor, tuple, list)
 _READS_A_NUMBER = ("item", "tolist", "isnan", "isfinite", "__float__", "__format__")
 
@@ -46,13 +45,17 @@ _checks = Checks()
 
 
 class _State:
-    thread: int | None = None  # the one that is watched
-    tape = Tape()
-    is_busy = False  # in an outermost call, or in the probe's own work
-    ignores_modules = False  # the quick way for those inside an outermost call, if none can be sharded
-    call: Call | None = None  # the outermost one, while it runs
-    failed_call: Call | None = None  # the latest, if it raised
-    trained: set[int] = set()  # noqa: RUF012 (the ids of the modules and functions that have had a gradient)
+    def __init__(self) -> None:
+        self.thread: int | None = None  # the one that is watched
+        self.tape = Tape()
+        self.is_busy = False  # in an outermost call, or in the probe's own work
+        self.ignores_modules = False  # inside an outermost call, unless one may be sharded
+        self.call: RecordedCall | None = None  # the outermost one, while it runs
+        self.failed_call: RecordedCall | None = None  # the latest, if it raised
+        self.trained: set[int] = set()  # the ids of the modules and functions that have had a gradient
+
+
+_state = _State()  # an instance, since Python drops its caches for a class whenever one of its attributes is set
 
 
 def watch(subject: str, _: Any) -> None:
@@ -95,30 +98,30 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
             return original(*arguments, **keywords)
         call = result = None
         try:
-            if is_module and _State.ignores_modules:
+            if is_module and _state.ignores_modules:
                 return original(*arguments, **keywords)
             if (replay := Replay.running) and replay.is_eager and replay.thread == get_ident():
                 if is_module:
                     return replay.call_module(original, arguments[0], arguments[1:], keywords)
                 return original._torchdynamo_orig_callable(*arguments, **keywords)
-            if not _State.is_busy and _is_watched_moment():
+            if not _state.is_busy and _is_watched_moment():
                 callee, given = (arguments[0], arguments[1:]) if is_module else (itself(), arguments)
                 if call := _own_work(_begin_call, callee, given, keywords):
-                    _State.is_busy, _State.call = True, call
-                    _State.ignores_modules = not _is_distributed()
-            if _State.call and not is_module:
-                _State.call.ran_compiled_code = True
+                    _state.is_busy, _state.call = True, call
+                    _state.ignores_modules = not _is_distributed()
+            if _state.call and not is_module:
+                _state.call.ran_compiled_code = True
             result = original(*arguments, **keywords)
             if is_module and call is None and _is_inside_watched_call() and is_sharded(arguments[0].__class__):
                 _own_work(_note_sharded_part, arguments[0], result)
             return result
         except BaseException as error:
-            _State.failed_call = call or _State.failed_call
+            _state.failed_call = call or _state.failed_call
             drop_our_frame(error)
             raise
         finally:
             if call:
-                _State.is_busy, _State.ignores_modules, _State.call = False, False, None
+                _state.is_busy, _state.ignores_modules, _state.call = False, False, None
                 _own_work(_end_call, call, result)
 
     itself = ref(recorded)  # a cycle would keep a deleted model's memory until the next collection
@@ -150,12 +153,12 @@ def _unrecorded(original: Any, instances: Instances | None = None) -> Any:
 
 def _own_work(work: Callable[..., Any], *arguments: Any) -> Any:
     """Unseen by these hooks, and by Dynamo."""
-    before, dynamo = (_State.is_busy, _State.ignores_modules), _set_eval_frame(None)
+    before, dynamo = (_state.is_busy, _state.ignores_modules), _set_eval_frame(None)
     try:
-        _State.is_busy, _State.ignores_modules = True, False
+        _state.is_busy, _state.ignores_modules = True, False
         return safely(_SUBJECT, work, *arguments)
     finally:
-        _State.is_busy, _State.ignores_modules = before
+        _state.is_busy, _state.ignores_modules = before
         _set_eval_frame(dynamo)
 
 
@@ -168,9 +171,9 @@ def _is_watched_moment() -> bool:
     _stop_recording_ops()
     if not _computes_real_values():
         return False
-    if not (_checks.has_seen_backward or _State.tape.is_open):
-        _State.thread = get_ident()
-    return _State.thread == get_ident()
+    if not (_checks.has_seen_backward or _state.tape.is_open):
+        _state.thread = get_ident()
+    return _state.thread == get_ident()
 
 
 def _computes_real_values() -> bool:
@@ -187,19 +190,20 @@ def _computes_real_values() -> bool:
     )
 
 
-def _begin_call(callee: Any, arguments: Any, keywords: Any) -> Call | None:
-    _checks.read_backward()
-    _State.failed_call = None
-    if _State.tape.is_full:
-        _State.tape = Tape()
+def _begin_call(callee: Any, arguments: Any, keywords: Any) -> RecordedCall | None:
+    if _checks.unread:
+        _checks.read_backward()
+    _state.failed_call = None
+    if _state.tape.is_full:
+        _state.tape = Tape()
     if isinstance(callee, torch.nn.Module):
         if isinstance(callee, torch.nn.parallel.DistributedDataParallel) or _is_redirected(callee):
             return None  # the modules inside are the outermost
         if _checks.has_seen_backward and not (
-            _State.tape.is_open or id(callee) in _State.trained or has_weights(callee)
+            _state.tape.is_open or id(callee) in _state.trained or has_weights(callee)
         ):
             return None  # such as a transform of each image
-    return _State.tape.begin(callee, arguments, keywords)
+    return _state.tape.begin(callee, arguments, keywords)
 
 
 def _is_redirected(module: Any) -> bool:
@@ -208,21 +212,21 @@ def _is_redirected(module: Any) -> bool:
 
 
 def _is_inside_watched_call() -> bool:
-    return _State.call is not None and _State.thread == get_ident() and Replay.running is None
+    return _state.call is not None and _state.thread == get_ident() and Replay.running is None
 
 
 def _note_sharded_part(module: Any, result: Any) -> None:
-    if _State.call and _computes_real_values():
-        _State.call.note_part(module, result)
+    if _state.call and _computes_real_values():
+        _state.call.note_part(module, result)
 
 
-def _end_call(call: Call, result: Any) -> None:
+def _end_call(call: RecordedCall, result: Any) -> None:
     may_train = _checks.has_seen_backward or bool(_checks.optimizers.alive())
-    _State.tape.add(call, result, may_train=may_train)
+    _state.tape.add(call, result, may_train=may_train)
     callee = id(call.function)
-    if call.modes.grad and any(result.requires_grad for result in call.results):
-        _State.trained.add(callee)
-    is_evaluation = callee in _State.trained and not (call.modes.grad or getattr(call.function, "training", False))
+    if call.has_gradient:
+        _state.trained.add(callee)
+    is_evaluation = callee in _state.trained and not (call.modes.grad or getattr(call.function, "training", False))
     if call.maxima and (is_evaluation or not _checks.has_seen_backward):
         _checks.look_at_outputs(call)
     _record_ops()
@@ -238,15 +242,15 @@ def _before_backward(losses: Any, _: Any, retain_graph: bool, *__: Any, **keywor
     _stop_recording_ops()
     if not _computes_real_values():
         return None
-    _State.thread = get_ident()
-    if _checks.has_unread:
+    _state.thread = get_ident()
+    if _checks.unread:
         _read_backward()
     handling = exc_info()[1]
 
     def after(_: Any) -> None:
-        tape, call = _State.tape, _State.call
+        tape, call = _state.tape, _state.call
         if not retain_graph:
-            _State.tape = Tape()
+            _state.tape = Tape()
         if call:
             call.ran_backward = True
         if exc_info()[1] is handling:  # or else it raised
@@ -259,27 +263,27 @@ def _before_optimizer(optimizer: Any) -> None:
     if Replay.running and Replay.running.thread == get_ident():
         Replay.running.before_optimizer()
     _stop_recording_ops()
-    if _State.thread == get_ident() and _computes_real_values():
+    if _state.thread == get_ident() and _computes_real_values():
         _own_work(_checks.before_optimizer, optimizer, _read_backward)
-        _State.tape = Tape()
+        _state.tape = Tape()
 
 
 def _read_backward() -> None:
-    if _State.thread == get_ident():
+    if _state.thread == get_ident():
         _own_work(_checks.read_backward)
 
 
 def _at_step_end(_: Any) -> None:
     """A model that is no module and is not compiled makes no call that would open the tape."""
-    if _checks.has_seen_backward and not (_State.trained or _State.is_busy) and _State.thread == get_ident():
-        _State.tape.is_open = True
+    if _checks.has_seen_backward and not (_state.trained or _state.is_busy) and _state.thread == get_ident():
+        _state.tape.is_open = True
         _record_ops()
 
 
 def _at_exit() -> None:
     _stop_recording_ops()
-    if _State.thread is not None:
-        _own_work(_checks.at_exit, _State.tape, _State.failed_call)
+    if _state.thread is not None:
+        _own_work(_checks.at_exit, _state.tape, _state.failed_call)
 
 
 _FunctionMode: Any = torch.overrides.TorchFunctionMode
@@ -290,21 +294,26 @@ class _OpRecorder(_FunctionMode):
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         keywords: Any = kwargs or {}
-        tape, name = _State.tape, getattr(function, "__name__", "")
-        was_busy = _State.is_busy
-        is_on = tape.is_open and not (was_busy or tape.is_full) and _State.thread == get_ident()
-        changes_state = is_on and (_changes_state(name) or "out" in keywords or keywords.get("inplace"))
-        call = safely(_SUBJECT, _begin_op, function, args, keywords, may_draw=True) if changes_state else None
+        tape, name = _state.tape, getattr(function, "__name__", "")
+        was_busy = _state.is_busy
+        is_on = tape.is_open and not (was_busy or tape.is_full) and _state.thread == get_ident()
+        call = None
+        if is_on and (_changes_state(name) or "out" in keywords or keywords.get("inplace")):
+            call = safely(_SUBJECT, _begin_op, function, args, keywords, may_draw=True)
         try:
-            _State.is_busy = was_busy or is_on
+            _state.is_busy = was_busy or is_on
             result = function(*args, **keywords)
         except BaseException as error:
             drop_our_frame(error)
             raise
         finally:
-            _State.is_busy = was_busy
+            _state.is_busy = was_busy
+        if not is_on:
+            return result
+        if name in _READS_A_NUMBER and args:
+            _own_work(_look_at_loss, args[0])
         is_new = isinstance(result, _MAY_HOLD_TENSORS) and not (args and result is args[0])
-        if is_on and (call or name in _READS_A_NUMBER or (is_new and result.__class__ is not torch.Size)):
+        if call or (is_new and result.__class__ is not torch.Size and not _makes_a_blank(name)):
             _own_work(_end_op, call, function, args, keywords, result)
         return result
 
@@ -315,23 +324,34 @@ def _changes_state(name: str) -> bool:
     return bool(_CHANGES_STATE.search(name))
 
 
-def _begin_op(function: Any, arguments: Any, keywords: Any, *, may_draw: bool) -> Call | None:
-    tensors = tensors_in((*arguments, *keywords.values()))
-    is_loading_data = _State.tape.is_on_gpu and all(each.is_cpu and not each.requires_grad for each in tensors)
-    if not tensors or is_loading_data or not _computes_real_values():
+def _makes_a_blank(name: str) -> bool:
+    """A collective or a custom kernel may fill such a tensor unseen, so it is copied when an op first reads it."""
+    return name.endswith("_like") or name.startswith("new_")
+
+
+def _begin_op(function: Any, arguments: Any, keywords: Any, *, may_draw: bool) -> RecordedCall | None:
+    is_on_tape = arguments and _state.tape.result_for(arguments[0])
+    if not is_on_tape:
+        tensors = tensors_in((*arguments, *keywords.values()))
+        is_loading_data = _state.tape.is_on_gpu and all(each.is_cpu and not each.requires_grad for each in tensors)
+        if not tensors or is_loading_data:
+            return None
+    if not _computes_real_values():
         return None
-    return _State.tape.begin(function, arguments, keywords, is_op=True, may_draw=may_draw)
+    return _state.tape.begin(function, arguments, keywords, is_op=True, may_draw=may_draw)
 
 
-def _end_op(call: Call | None, function: Any, arguments: Any, keywords: Any, result: Any) -> None:
-    tape, name = _State.tape, getattr(function, "__name__", "")
-    loss = tape.result_for(arguments[0]) if name in _READS_A_NUMBER and arguments else None
-    if loss and loss.is_scalar and loss.requires_grad and is_ordinary(arguments[0]) and _computes_real_values():
-        _checks.look_at_loss(tape, arguments[0], loss)
-    if call is None and not _MAKES_A_BLANK.search(name) and tensors_in(result):
+def _end_op(call: RecordedCall | None, function: Any, arguments: Any, keywords: Any, result: Any) -> None:
+    if call is None and tensors_in(result):
         call = _begin_op(function, arguments, keywords, may_draw=False)
     if call:
-        tape.add(call, arguments[0] if result is None else result)
+        _state.tape.add(call, arguments[0] if result is None else result)
+
+
+def _look_at_loss(tensor: Any) -> None:
+    loss = _state.tape.result_for(tensor)
+    if loss and loss.is_scalar and loss.requires_grad and is_ordinary(tensor) and _computes_real_values():
+        _checks.look_at_loss(_state.tape, tensor, loss)
 
 
 _RECORDER = _OpRecorder()
@@ -341,9 +361,12 @@ def _record_ops() -> None:
     """Not on top of a mode of the job's, whose exit would pop this one. The default device's keeps to the bottom."""
     core = torch._C
     default_device = getattr(torch._GLOBAL_DEVICE_CONTEXT, "device_context", None)
-    modes = (core._get_function_stack_at(index) for index in range(core._len_torch_function_stack()))
-    if _State.tape.is_open and all(mode is default_device for mode in modes):
-        core._push_on_torch_function_stack(_RECORDER)
+    if not _state.tape.is_open:
+        return
+    for index in range(core._len_torch_function_stack()):
+        if core._get_function_stack_at(index) is not default_device:
+            return
+    core._push_on_torch_function_stack(_RECORDER)
 
 
 def _stop_recording_ops() -> bool:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import sys
 from _weakref import ref
+from math import isnan
 
 from ..records import ThisProcess, emit, emit_beside_log
 from ..system import monotonic, reraise_if_the_jobs
 from .nan_gradients import GradientCheck
-from .nan_origin import Search
+from .nan_origin import OriginFinder
 from .nan_replay import Symptom
 from .nan_tape import Modes, calling_line
-from .nan_tensors import has_nan, is_finite, is_ordinary, local_part, torch
+from .nan_tensors import has_nan, is_finite, is_ordinary, local_part, torch, weights_of
+from .nan_wait import DEVICES_WITH_A_QUEUE, read_inside_step, restore_kernels
 from .steps import Steps, is_stepping
 
 TYPE_CHECKING = False
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from .nan_tape import Call, Line, Result, Tape
+    from .nan_tape import Line, RecordedCall, RecordedOutput, Tape
 
 # A job may survive many NaNs. Replays get this long, and beyond that this share of its time.
 _REPLAY_S = 20.0
@@ -44,19 +46,15 @@ class Instances:
 class _Backward:
     """A backward pass whose result has yet to be read."""
 
-    def __init__(self, symptom: Symptom, losses: list[Any], step: int | None) -> None:
-        self.symptom, self.step = symptom, step
-        # `data` has a version of its own, so the check's write leaves a retained graph usable.
-        self.losses = [loss.data for loss in map(local_part, losses) if is_ordinary(loss)]
-        self.check: GradientCheck
+    def __init__(self, symptom: Symptom, losses: list[Any], check: GradientCheck, step: int | None) -> None:
+        self.symptom, self.losses, self.check, self.step = symptom, losses, check, step
 
 
 class Checks:
     def __init__(self) -> None:
         self.optimizers, self.scalers = Instances(), Instances()
         self.has_seen_backward = False
-        self._unread: _Backward | None = None
-        self._intercepted: dict[str, Any] = {}  # torch's own functions, by name, until the next read
+        self.unread: _Backward | None = None
         self._step_line: Line | None = None
         self._counts_at_step: dict[int, int] = {}  # by optimizer: the count of steps when it last stepped
         self._findings = 0
@@ -69,53 +67,40 @@ class Checks:
         self._started = monotonic()
         self._replayed_s = 0.0
 
-    @property
-    def has_unread(self) -> bool:
-        return self._unread is not None
-
     def before_optimizer(self, optimizer: Any, read_backward: Callable[[], None]) -> None:
-        """The GPU idles from the read to the optimizer's first kernel, so the read is put off until just before it."""
-        if self._unread and (name := _first_kernel(optimizer)):
-            self._intercept(name, read_backward)
-        else:
+        if self.unread and not read_inside_step(optimizer, self.unread.check.flag, read_backward):
             self.read_backward()
         self._step_line = calling_line()
         self._counts_at_step[id(optimizer)] = Steps.count
 
-    def _intercept(self, name: str, first: Callable[[], None]) -> None:
-        kernel = self._intercepted.setdefault(name, getattr(torch, name))
-
-        def intercepted(*arguments: Any, **keywords: Any) -> Any:
-            first()
-            return kernel(*arguments, **keywords)
-
-        setattr(torch, name, intercepted)
-
-    def after_backward(self, tape: Tape, losses: list[Any], inside: Call | None) -> None:
+    def after_backward(self, tape: Tape, losses: list[Any], inside: RecordedCall | None) -> None:
         """`inside` is the outermost call, if the backward pass was made from within one."""
         self.has_seen_backward = True
+        optimizers = self.optimizers.alive()
         calls = [*tape.calls, inside] if inside else list(tape.calls)
-        symptom = Symptom(calls, [result for loss in losses if (result := tape.result_for(loss))], is_loss=True)
+        symptom = Symptom(calls, [], is_loss=True)
         symptom.backward_modes, symptom.tape_has_gap = Modes(), tape.has_gap
-        backward = _Backward(symptom, losses, self._step())
-        groups = (group for optimizer in self.optimizers.alive() for group in optimizer.param_groups)
-        backward.check = GradientCheck([weight for group in groups for weight in group["params"]], backward.losses)
-        if backward.check.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
+        values: list[Any] = []
+        for loss in losses:
+            if result := tape.result_for(loss):
+                symptom.results.append(result)
+            if is_ordinary(part := local_part(loss)):
+                values.append(part.detach())
+        check = GradientCheck(weights_of(optimizers), values)
+        if check.is_empty:  # the job has no optimizer of torch's, or it steps copies of the weights
             modules = {id(call.function): call.function for call in calls if hasattr(call.function, "parameters")}
-            weights = [weight for module in modules.values() for weight in module.parameters()]
-            backward.check = GradientCheck(weights, backward.losses)
-        self._unread = backward
-        # Waiting for the GPU costs least just before the optimizer, if that is sure to say when it starts.
-        can_wait = Steps.count > 0 and not inside and not is_stepping() and not all(loss.is_cpu for loss in losses)
-        if not can_wait:
+            check = GradientCheck([weight for module in modules.values() for weight in module.parameters()], values)
+        self.unread = _Backward(symptom, values, check, self._step())
+        # The read is put off only if an optimizer's step is sure to be seen before a weight changes.
+        is_queued = values and values[0].device.type in DEVICES_WITH_A_QUEUE
+        if not is_queued or Steps.count == 0 or inside or is_stepping():
             self.read_backward()
 
     def read_backward(self) -> None:
-        backward, self._unread = self._unread, None
+        backward, self.unread = self.unread, None
         if backward is None:
             return
-        while self._intercepted:
-            setattr(torch, *self._intercepted.popitem())
+        restore_kernels()
         self._announce()
         if backward.check.passed():
             self._has_had_good_step, self._overflows = True, None
@@ -145,7 +130,7 @@ class Checks:
             self._next_scale_to_try = 1.0 if scale > 1 else 0.0
             self._report(symptom, self._overflows[0], only_if_found=scale > 1)
 
-    def look_at_outputs(self, call: Call) -> None:
+    def look_at_outputs(self, call: RecordedCall) -> None:
         """Waits for the call to finish."""
         self._announce()
         if call.returned_nan():
@@ -154,12 +139,12 @@ class Checks:
         elif self._bad_callee == id(call.function):
             self._recovered()
 
-    def look_at_loss(self, tape: Tape, loss: Any, result: Result) -> None:
+    def look_at_loss(self, tape: Tape, loss: Any, result: RecordedOutput) -> None:
         """The job is reading it, and if it is NaN may never call backward."""
-        if not self._is_bad and loss.item() != loss.item():
+        if not self._is_bad and isnan(loss.item()):
             self._report(Symptom(list(tape.calls), [result], is_loss=True), self._step())
 
-    def at_exit(self, tape: Tape, failed_call: Call | None) -> None:
+    def at_exit(self, tape: Tape, failed_call: RecordedCall | None) -> None:
         error = getattr(sys, "last_value", None)
         if error is not None and torch.cuda.is_initialized() and not _is_gpu_idle():
             return  # it may be stuck, or lost
@@ -172,7 +157,7 @@ class Checks:
             self._report(symptom, self._step())
         elif self._step_line and not self._is_bad:  # no loss follows the last step
             symptom.calls.clear()
-            if found := Search(symptom, self.optimizers.alive(), self._step_line).spoilt_weights():
+            if found := OriginFinder(symptom, self.optimizers.alive(), self._step_line).nan_in_weights():
                 self._emit(found, None)  # a weight that no loss depends on may be older
 
     def _step(self) -> int | None:
@@ -191,14 +176,14 @@ class Checks:
             return
         began = monotonic()
         symptom.calls = list(filter(_may_hold_origin, symptom.calls))
-        search = Search(symptom, self.optimizers.alive(), self._step_line)
-        found = search.spoilt_weights()
+        finder = OriginFinder(symptom, self.optimizers.alive(), self._step_line)
+        found = finder.nan_in_weights()
         if found is None:
-            found = search.without_replay()
+            found = finder.without_replay()
             if symptom.calls and self._replayed_s <= _REPLAY_S + _REPLAY_SHARE * (began - self._started):
                 if not only_if_found:
                     self._emit({**found, "replay": "under way"}, step)  # the job may be killed meanwhile
-                replayed = search.by_replay()
+                replayed = finder.by_replay()
                 found = replayed if "phase" in replayed else {**found, **replayed}
             elif symptom.calls:
                 found |= {"replay": "stopped", "why": "earlier replays have used up their share of the job's time"}
@@ -224,23 +209,7 @@ class Checks:
             emit("nan search", has_checked=True)
 
 
-def _first_kernel(optimizer: Any) -> str | None:
-    """The name of a function of torch's that it is sure to call before it changes a weight."""
-    if optimizer.__class__ not in (torch.optim.Adam, torch.optim.AdamW):
-        return None
-    group = optimizer.param_groups[0]
-    weight = group["params"][0] if group["params"] else None
-    if weight is None or weight.grad is None or not weight.is_cuda:
-        return None
-    if group["fused"]:
-        is_decoupled = group.get("decoupled_weight_decay", optimizer.__class__ is torch.optim.AdamW)
-        return "_fused_adamw_" if is_decoupled else "_fused_adam_"
-    is_plain = weight.__class__ is torch.nn.Parameter and not (group["differentiable"] or torch.is_tensor(group["lr"]))
-    is_default = group["fused"] is None and group["foreach"] is None
-    return "_foreach_mul_" if group["foreach"] or (is_default and is_plain) else None
-
-
-def _may_hold_origin(call: Call) -> bool:
+def _may_hold_origin(call: RecordedCall) -> bool:
     """A call with no results is still running, or has raised."""
     return call.function is not None and (call.leads_to_loss or not call.results or call.returned_nan())
 

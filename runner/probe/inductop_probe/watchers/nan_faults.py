@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .nan_tape import Call, Line
+    from .nan_tape import Line, RecordedCall
 
 _LOSS_NAME = re.compile(r"loss|criterion|entropy|kl_div", re.IGNORECASE)
 _MOST_INPUTS = 6
@@ -25,7 +25,7 @@ _MOST_INPUTS = 6
 class Site:
     """Where an op was called."""
 
-    def __init__(self, op: str | None, call: Call, modules: list[Any], model_calls: int) -> None:
+    def __init__(self, op: str | None, call: RecordedCall, modules: list[Any], model_calls: int) -> None:
         self.op = op
         self.call = call
         self.modules = list(modules)  # outermost first
@@ -50,7 +50,7 @@ def replayed(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     return function(*arguments, **keywords)
 
 
-class Fault:
+class ValueFault:
     """The first appearance of a NaN or an infinity."""
 
     def __init__(self, order: int, value: str, site: Site, inputs: list[tuple[Any, Any]]) -> None:
@@ -61,18 +61,18 @@ class Fault:
         self.inputs = [(id(_whole(tensor)), summarize(values)) for tensor, values in inputs[:_MOST_INPUTS]]
         self.source = "op"  # model/nans.py lists the others
         self.in_backward = False
-        self.overflow: Fault | None = None  # the infinity that this NaN was made of
+        self.overflow: ValueFault | None = None  # the infinity that this NaN was made of
 
 
-class Faults:
-    def __init__(self, first_call: Call) -> None:
+class FaultTracker:
+    def __init__(self, first_call: RecordedCall) -> None:
         self.call = first_call
         self.modules: list[Any] = []
         self.model_calls = 0
-        self.current_nan: Fault | None = None  # in the latest floats that were computed or read
+        self.current_nan: ValueFault | None = None  # in the latest floats that were computed or read
         self.made: set[Any] = set()  # the storages that the replay allocated
         self._ops = 0
-        self._by_value: dict[str, dict[Any, Fault]] = {"NaN": {}, "inf": {}}  # by storage
+        self._by_value: dict[str, dict[Any, ValueFault]] = {"NaN": {}, "inf": {}}  # by storage
         self._empty_at: dict[Any, Site] = {}
         self._node_sites: dict[int, Site] = {}  # by the autograd node's sequence number
 
@@ -106,7 +106,7 @@ class Faults:
         if floats := [tensor for tensor in tensors if is_ordinary(tensor) and tensor.is_floating_point()]:
             self.current_nan = self.first_known_nan(floats)
 
-    def first_known_nan(self, tensors: list[Any]) -> Fault | None:
+    def first_known_nan(self, tensors: list[Any]) -> ValueFault | None:
         faults = (self._by_value["NaN"].get(storage_key(tensor)) for tensor in filter(is_ordinary, tensors))
         return min(filter(None, faults), key=lambda fault: fault.order, default=None)
 
@@ -122,28 +122,28 @@ class Faults:
             site.op = re.sub(r"Backward\d*$", "", node.name().rpartition("::")[2])
         return site, True
 
-    def _new(self, value: str, site: Site, inputs: list[tuple[Any, Any]], in_backward: bool) -> Fault:
-        fault = Fault(self._ops, value, site, inputs)
+    def _new(self, value: str, site: Site, inputs: list[tuple[Any, Any]], in_backward: bool) -> ValueFault:
+        fault = ValueFault(self._ops, value, site, inputs)
         fault.in_backward = in_backward
         return fault
 
-    def _new_nan(self, site: Site, inputs: list[tuple[Any, Any]], in_backward: bool) -> Fault:
+    def _new_nan(self, site: Site, inputs: list[tuple[Any, Any]], in_backward: bool) -> ValueFault:
         fault = self._new("NaN", site, inputs, in_backward)
         fault.overflow = self._inherited("inf", inputs)
         return fault
 
-    def _infinity(self, site: Site, inputs: list[Any], in_backward: bool, arguments: Any, high: float) -> Fault:
+    def _infinity(self, site: Site, inputs: list[Any], in_backward: bool, arguments: Any, high: float) -> ValueFault:
         earlier = self._inherited("inf", inputs)
         if earlier and (earlier.value != "mask" or high < INFINITY or _any_is_plus_infinity(inputs)):
             return earlier
         is_given = any(isinstance(each, float) and abs(each) == INFINITY for each in arguments)
         return self._new("mask" if is_given else "inf", site, inputs, in_backward)
 
-    def _inherited(self, value: str, inputs: list[tuple[Any, Any]]) -> Fault | None:
+    def _inherited(self, value: str, inputs: list[tuple[Any, Any]]) -> ValueFault | None:
         faults = [fault for tensor, values in inputs if (fault := self.fault_in(tensor, value, values))]
         return min(faults, key=lambda fault: (fault.value == "mask", fault.order), default=None)
 
-    def fault_in(self, tensor: Any, value: str, values: Any = None) -> Fault | None:
+    def fault_in(self, tensor: Any, value: str, values: Any = None) -> ValueFault | None:
         """Where this tensor's NaN, or its infinity, began. None if it holds none."""
         values = tensor if values is None else values
         low, high = extremes(values)
@@ -153,7 +153,7 @@ class Faults:
         if storage not in known:
             site = self._empty_at.get(storage) or Site(None, self.call, [], self.model_calls)
             shown = _whole(tensor) if values is tensor else values
-            fault = known[storage] = Fault(self._ops, value, site, [(tensor, shown)])
+            fault = known[storage] = ValueFault(self._ops, value, site, [(tensor, shown)])
             fault.source = "kernel" if storage in self.made else "outside"
             about = fault.inputs[0][1]
             if value == "inf" and about["low"] == about["high"] and (high < INFINITY or tensor.numel() == 1):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .nan_tensors import INFINITY, is_finite, is_ordinary, local_part, torch
+from .nan_tensors import INFINITY, is_finite, is_ordinary, local_part, torch, without_autograd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,16 +13,50 @@ if TYPE_CHECKING:
 _MOST_REWRITTEN_BYTES = 64 << 20
 
 
-class _Plan:
-    """How to check some tensors. Looking at each takes time, so it is kept for all that seem to be the same."""
+class Flag:
+    """A number on the tensors' device that GradScaler's check sets to 1 if any of their values is not finite."""
 
-    def __init__(self, tensors: list[Any]) -> None:
-        self.are_alike = all(map(is_ordinary, tensors)) and len({(each.device, each.dtype) for each in tensors}) == 1
-        self.scale = self.flag = None  # for GradScaler's check, if that is the one to use
-        if self.are_alike and tensors[0].dtype is torch.float32:
-            is_small = sum(tensor.nbytes for tensor in tensors) <= _MOST_REWRITTEN_BYTES
-            if tensors[0].is_cpu or (tensors[0].is_cuda and is_small):
-                self.scale, self.flag = tensors[0].new_ones(()), tensors[0].new_zeros(())
+    def __init__(self, device: Any) -> None:
+        self.device = device
+        self.tensor = self._on_host = torch.zeros((), dtype=torch.float32, device=device)
+        self._scale = torch.ones_like(self.tensor)
+        self._copied: Any = None
+        if self.tensor.is_cuda:
+            self._on_host = torch.zeros((), dtype=torch.float32, device="cpu", pin_memory=True)
+            self._copied = torch.cuda.Event()
+
+    def check(self, tensors: list[Any]) -> None:
+        """They have one dtype."""
+        if tensors[0].element_size() < 4:  # the check does not take bfloat16
+            tensors = [tensor.float() for tensor in tensors]
+        torch._amp_foreach_non_finite_check_and_unscale_(tensors, self.tensor, self._scale)
+
+    def start_copy_to_host(self) -> None:
+        if self._copied is not None:
+            self._on_host.copy_(self.tensor, non_blocking=True)
+            self._copied.record(torch.cuda.current_stream(self.device.index))
+
+    def is_set(self) -> bool:
+        """Waits for the copy alone, so the GPU can go on with whatever was launched after it."""
+        if self._copied is not None:
+            self._copied.synchronize()
+        return self._on_host.item() != 0
+
+
+class _Plan:
+    """How to check some gradients. Looking at each takes time, so it is kept for all that seem to be the same."""
+
+    def __init__(self, gradients: list[Any]) -> None:
+        first = gradients[0]
+        are_alike = all(
+            is_ordinary(each) and each.device == first.device and each.dtype is first.dtype for each in gradients
+        )
+        self.flag = Flag(first.device) if are_alike and (first.is_cpu or first.is_cuda) else None
+        self.takes_norms = (
+            self.flag is None
+            or first.dtype is not torch.float32
+            or (first.is_cuda and sum(each.nbytes for each in gradients) > _MOST_REWRITTEN_BYTES)
+        )
 
 
 _plans: dict[Any, _Plan] = {}
@@ -30,27 +64,32 @@ _plans: dict[Any, _Plan] = {}
 
 class GradientCheck:
     def __init__(self, parameters: list[Any], losses: list[Any]) -> None:
-        self._parameters = parameters
-        self._losses_apart = losses  # those that are not checked with the gradients, and so take a read of their own
-        self._norms: list[Any] = []  # for each device and dtype
-        self._owners: list[list[Any]] = []  # of the gradients in each of those
-        tensors = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
-        self.is_empty = not tensors
-        kinds = [(each.__class__, each.device, each.dtype) for each in (*tensors[:1], *losses)]
-        if len(set(kinds)) == 1 and all(loss.numel() == 1 for loss in losses):
-            tensors, self._losses_apart = tensors + losses, []
-        key = len(tensors), *kinds
-        plan = _plans.get(key) or _plans.setdefault(key, _Plan(tensors))
-        self._flag: Any = plan.flag
-        with torch.no_grad():
-            if self._flag is not None:
-                torch._amp_foreach_non_finite_check_and_unscale_(tensors, self._flag, plan.scale)
-            elif plan.are_alike:
-                self._norms = [torch.stack(torch._foreach_norm(tensors, INFINITY))]
-                self._owners = [[parameter for parameter in parameters if parameter.grad is not None]]
-            else:
-                self._losses_apart = losses
-                self._take_norms_by_group()
+        self.flag: Flag | None = None  # if there is one, it covers the losses and all the gradients
+        self._parameters, self._losses = parameters, losses
+        self._norms: list[tuple[list[Any], Any]] = []  # for each device and dtype: parameters, their gradients' norms
+        gradients = [gradient for parameter in parameters if (gradient := parameter.grad) is not None]
+        self.is_empty = not gradients
+        if self.is_empty:
+            return
+        first = gradients[0]
+        key = len(gradients), first.__class__, first.device, first.dtype
+        plan = _plans.get(key) or _plans.setdefault(key, _Plan(gradients))
+        if plan.flag is None or not _are_scalars_on(plan.flag.device, losses):
+            self._take_norms_by_group()
+            return
+        self.flag = plan.flag
+        with without_autograd():
+            checked = gradients
+            if plan.takes_norms:
+                checked = [torch.stack(torch._foreach_norm(gradients, INFINITY))]
+                self._norms = [([parameter for parameter in parameters if parameter.grad is not None], checked[0])]
+            for loss in losses:
+                if loss.dtype is checked[0].dtype:
+                    checked.append(loss)
+                else:
+                    self.flag.check([loss])
+            self.flag.check(checked)
+            self.flag.start_copy_to_host()
 
     def _take_norms_by_group(self) -> None:
         groups: dict[Any, list[tuple[Any, Any]]] = {}
@@ -58,25 +97,31 @@ class GradientCheck:
             if parameter.grad is not None and is_ordinary(values := _values(parameter.grad).detach()):
                 groups.setdefault((values.device, values.dtype), []).append((parameter, values))
         for group in groups.values():
-            self._owners.append([parameter for parameter, _ in group])
-            self._norms.append(torch.stack(torch._foreach_norm([values for _, values in group], INFINITY)))
+            norms = torch.stack(torch._foreach_norm([values for _, values in group], INFINITY))
+            self._norms.append(([parameter for parameter, _ in group], norms))
 
     def passed(self) -> bool:
-        passed = (
-            (self._flag is None or not self._flag.item())
-            and all(sum(norms.tolist()) < INFINITY for norms in self._norms)
-            and all(map(is_finite, self._losses_apart))
-        )
-        if not passed:
+        if self.flag is None:
+            return not self.bad_parameters() and all(map(is_finite, self._losses))
+        if self.flag.is_set():
             _plans.clear()  # so that the next check gets a new flag
-        return passed
+            return False
+        return True
 
     def bad_parameters(self) -> list[Any]:
-        """Those whose gradient is not finite. After GradScaler's check, clipping may have added to them."""
+        """Those whose gradient is not finite. If no norms were taken at the start, clipping may have added to them."""
         if not self._norms:
             self._take_norms_by_group()
-        pairs = (pair for index, norms in enumerate(self._norms) for pair in zip(self._owners[index], norms.tolist()))  # noqa: B905
-        return [parameter for parameter, norm in pairs if not norm < INFINITY]
+        return [
+            parameters[index]
+            for parameters, norms in self._norms
+            for index, norm in enumerate(norms.tolist())
+            if not norm < INFINITY
+        ]
+
+
+def _are_scalars_on(device: Any, losses: list[Any]) -> bool:
+    return all(loss.numel() == 1 and loss.is_floating_point() and loss.device == device for loss in losses)
 
 
 def _values(gradient: Any) -> Any:

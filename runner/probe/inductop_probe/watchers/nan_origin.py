@@ -7,17 +7,17 @@ import sys
 from ..source import source_line
 from .nan_names import Names
 from .nan_replay import Replay, has_weights
-from .nan_tape import Input, is_the_jobs
-from .nan_tensors import has_nan, is_ordinary, local_part, replace, summarize, torch
+from .nan_tape import RecordedInput, is_the_jobs
+from .nan_tensors import has_nan, is_ordinary, local_part, replace, summarize, torch, weights_of
 from .nan_undo import Undo
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from .nan_faults import Fault
+    from .nan_faults import ValueFault
     from .nan_replay import Symptom
-    from .nan_tape import Call, Line
+    from .nan_tape import Line, RecordedCall
 
     Fields = dict[str, Any]
 
@@ -27,17 +27,17 @@ _MOST_FRAMES = 12
 _MOST_STATES = 3
 
 
-class Search:
+class OriginFinder:
     def __init__(self, symptom: Symptom, optimizers: list[Any], step_line: Line | None) -> None:
         """`step_line` is where an optimizer last stepped, if one has."""
         self._symptom, self._optimizers, self._step_line = symptom, optimizers, step_line
-        self._weights = [weight for each in optimizers for group in each.param_groups for weight in group["params"]]
+        self._weights = weights_of(optimizers)
         self._names = Names()
         for call in symptom.calls:
             if isinstance(call.function, torch.nn.Module):
                 self._names.add_model_of(call.function)
 
-    def spoilt_weights(self) -> Fields | None:
+    def nan_in_weights(self) -> Fields | None:
         named = [each.tensor for each in self._names.tensors.values() if each.is_weight]
         weight = next((weight for weight in self._weights or named if has_nan(local_part(weight))), None)
         return None if weight is None else self._in_weight(weight, "NaN")
@@ -91,26 +91,26 @@ class Search:
         phase = "forward" if self._symptom.has_nan else "backward"
         return {"phase": phase, "start": self._at_call(call), "replay": "finite", "only_compiled": True}
 
-    def _is_in_buffer(self, fault: Fault) -> bool:
+    def _is_in_buffer(self, fault: ValueFault) -> bool:
         named = self._names.tensors.get(fault.inputs[0][0]) if fault.source == "outside" else None
         return named is not None and not named.is_weight
 
     def _with_finite_buffers(self, undo: Undo, seed: int | None) -> Replay | None:
         """The original call may itself have put the NaN there, as batch norm does in its running statistics."""
         replay = Replay(self._symptom, undo, eager=True, seed=seed)
-        spoilt = [each.tensor for each in self._names.tensors.values() if not each.is_weight and has_nan(each.tensor)]
-        for buffer in spoilt:
+        with_nan = [each.tensor for each in self._names.tensors.values() if not each.is_weight and has_nan(each.tensor)]
+        for buffer in with_nan:
             undo.note_values(buffer)
         try:
             with torch.inference_mode():
-                for buffer in spoilt:
+                for buffer in with_nan:
                     buffer.nan_to_num_(1, 1, 1)
             replay.run([])
         finally:
             undo.put_back()
         return replay if replay.fault else None
 
-    def _at_fault(self, fault: Fault, replay: Replay) -> Fields:
+    def _at_fault(self, fault: ValueFault, replay: Replay) -> Fields:
         overflow, then = fault.overflow, None
         # A NaN only follows from an infinite gradient, batch or weight. In the forward pass an infinity may be meant.
         if overflow and overflow.value == "inf" and (overflow.in_backward or overflow.source == "outside"):
@@ -131,7 +131,7 @@ class Search:
             return {**fields, "phase": "forward", "start": {**fields["start"], **self._module(named.module)}}
         return {**fields, "phase": "batch"}
 
-    def _phase_of(self, fault: Fault, replay: Replay) -> str:
+    def _phase_of(self, fault: ValueFault, replay: Replay) -> str:
         symptom, site = self._symptom, fault.site
         if fault.in_backward or (fault.value == "NaN" and not symptom.has_nan):
             return "backward"  # the second is a NaN that the forward pass masked out, and its gradient did not
@@ -156,7 +156,7 @@ class Search:
                     return {"phase": "optimizer", "start": op, "settings": settings, "only_compiled": False}
         return {"phase": "forward", "start": op, "only_compiled": False}
 
-    def _op(self, fault: Fault) -> Fields:
+    def _op(self, fault: ValueFault) -> Fields:
         site = fault.site
         names = (self._names.tensors.get(tensor_id) for tensor_id, _ in fault.inputs)
         return {
@@ -169,7 +169,7 @@ class Search:
             **self._module(site.modules[-1] if site.modules else None),
         }
 
-    def _at_call(self, call: Call, **more: Any) -> Fields:
+    def _at_call(self, call: RecordedCall, **more: Any) -> Fields:
         """The op is unknown. A compiled function is named by its first line."""
         code = getattr(getattr(call.function, "_torchdynamo_orig_callable", None), "__code__", None)
         is_named = code and is_the_jobs(code) and not more
@@ -183,13 +183,13 @@ class Search:
         return {"module": name, "module_class": module.__class__.__name__}
 
 
-def _inputs_of(call: Call) -> list[Any]:
-    inputs: list[Input] = []
-    replace(call.arguments, Input, inputs.append)
+def _inputs_of(call: RecordedCall) -> list[Any]:
+    inputs: list[RecordedInput] = []
+    replace(call.arguments, RecordedInput, inputs.append)
     return [each.tensor for each in inputs if not each.requires_grad]
 
 
-def _is_loss_call(call: Call) -> bool:
+def _is_loss_call(call: RecordedCall) -> bool:
     """A criterion, or a model that returns its loss beside outputs that are still finite."""
     if isinstance(call.function, torch.nn.Module) and not has_weights(call.function):
         return call.leads_to_loss

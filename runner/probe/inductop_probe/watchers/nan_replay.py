@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from ..system import get_ident, reraise_if_the_jobs
 from .holders import ReplayOoms
-from .nan_faults import Faults, replayed
-from .nan_tape import Input, Result, default_generators
+from .nan_faults import FaultTracker, replayed
+from .nan_tape import RecordedInput, RecordedOutput, default_generators
 from .nan_tensors import has_nan, is_finite, is_ordinary, replace, storage_key, tensors_in, torch
 
 TYPE_CHECKING = False
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Generator
     from typing import Any
 
-    from .nan_faults import Fault
-    from .nan_tape import Call, Modes
+    from .nan_faults import ValueFault
+    from .nan_tape import Modes, RecordedCall
     from .nan_undo import Undo
 
 # The names cover the custom ops of libraries that call NCCL themselves.
@@ -41,7 +41,7 @@ class ReachedBackward(Stop):
 class Symptom:
     """What the job was seen to compute."""
 
-    def __init__(self, calls: list[Call], results: list[Result], *, is_loss: bool) -> None:
+    def __init__(self, calls: list[RecordedCall], results: list[RecordedOutput], *, is_loss: bool) -> None:
         self.calls = calls
         self.results = results  # the loss, or the outputs with a NaN; empty if they are not on the tape
         self.is_loss = is_loss
@@ -59,14 +59,14 @@ class Replay:
         """With a seed, torch's random numbers differ from the original's."""
         self.is_eager = eager
         self.thread = get_ident()
-        self.faults = Faults(symptom.calls[0])
-        self.fault: Fault | None = None
+        self.faults = FaultTracker(symptom.calls[0])
+        self.fault: ValueFault | None = None
         self.is_bad = False  # it showed the symptom
         self.stopped: str | None = None  # why it did not get to its end
         self.drew_random_numbers = False
         self.skipped_ddp = False
         self._symptom, self._undo, self._seed = symptom, undo, seed
-        self._values: dict[Result, Any] = {}
+        self._values: dict[RecordedOutput, Any] = {}
         self._leaves: dict[int, Any] = {}
         self._first_node = torch.autograd._get_sequence_nr()
         self._uses_the_jobs_graph = False
@@ -132,12 +132,12 @@ class Replay:
             self._values.update(zip(call.results, tensors_in(returned)))  # noqa: B905 (Python 3.9)
         return [self._values[result] for result in self._symptom.results if result in self._values]
 
-    def _call(self, call: Call) -> Any:
+    def _call(self, call: RecordedCall) -> Any:
         with torch.inference_mode(call.modes.inference):
             call.modes.apply()
             if call.random:
                 call.random.apply(with_torch=self._seed is None)
-            arguments, keywords = replace(call.arguments, (Result, Input), self._tensor_for)
+            arguments, keywords = replace(call.arguments, (RecordedOutput, RecordedInput), self._tensor_for)
             self._undo.note_arguments([*arguments, *keywords.values()])
             with self._checking_ops():
                 returned = replayed(call.function, *arguments, **keywords)
@@ -146,7 +146,7 @@ class Replay:
     def _tensor_for(self, stand_in: Any) -> Any:
         if stand_in in self._values:
             return self._values[stand_in]
-        original = stand_in.original() if isinstance(stand_in, Result) else stand_in.tensor
+        original = stand_in.original() if isinstance(stand_in, RecordedOutput) else stand_in.tensor
         if original is None:
             raise Stop("an input was no longer there")
         if hasattr(original, "device_mesh"):

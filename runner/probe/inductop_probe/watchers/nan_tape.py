@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import sys
 from _weakref import ref
+from math import isnan
 
 from .. import FILE_PREFIX
-from .nan_tensors import is_ordinary, replace, tensors_in, torch
+from .nan_tensors import is_ordinary, replace, tensors_in, torch, without_autograd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from types import CodeType
     from typing import Any
 
@@ -26,11 +26,10 @@ _MOST_COPIES_A_CALL = 16  # more than this is a cache of keys and values, and is
 _MOST_OUTPUTS_CHECKED = 8
 _CALLS_KEPT_BEFORE = 4  # of those before the first with a gradient, such as a frozen encoder's
 _MOST_BYTES_BEFORE = 64 << 20  # for each of them
-_AUTOCAST_DEVICES = ("cpu", "cuda")
 _NOT_THE_JOBS = (FILE_PREFIX, torch.__path__[0] + "/")
 
 
-class Result:
+class RecordedOutput:
     """Stands for a tensor that a call on the tape returned."""
 
     def __init__(self, tensor: Any) -> None:
@@ -39,7 +38,7 @@ class Result:
         self.is_scalar = tensor.ndim == 0
 
 
-class Input:
+class RecordedInput:
     """Stands for a tensor from outside the tape."""
 
     def __init__(self, tensor: Any, *, copy: bool) -> None:
@@ -47,10 +46,11 @@ class Input:
         self.requires_grad = tensor.requires_grad  # then code that is not on the tape computed it
 
 
-class Call:
+class RecordedCall:
     def __init__(self, function: Any, arguments: Any, *, is_op: bool, may_draw: bool) -> None:
-        self._function: Callable[[], Any] = lambda: function
-        self.arguments = arguments  # positional and keyword, with a Result or an Input for each tensor
+        self._function = function
+        self._is_held_weakly = False
+        self.arguments = arguments  # positional and keyword, with a RecordedOutput or an RecordedInput for each tensor
         self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
         self.line = calling_line()
         self.modes = Modes()
@@ -58,18 +58,19 @@ class Call:
         self.bytes = 0  # of its inputs
         self.ran_compiled_code = False
         self.ran_backward = False
+        self.has_gradient = False
         self.leads_to_loss = False
-        self.results: list[Result] = []
+        self.results: list[RecordedOutput] = []
         self.maxima: list[Any] = []  # of its outputs
         self._parts: list[tuple[Any, list[Any]]] = []
 
     @property
     def function(self) -> Any:
         """None if it was held weakly, and the job has let go of it."""
-        return self._function()
+        return self._function() if self._is_held_weakly else self._function
 
     def hold_weakly(self) -> None:
-        self._function = ref(self.function)
+        self._function, self._is_held_weakly = ref(self.function), True
 
     def returned_nan(self) -> bool:
         return _any_is_nan(self.maxima)
@@ -88,14 +89,17 @@ class Modes:
     def __init__(self) -> None:
         self.grad = torch.is_grad_enabled()
         self.inference = torch.is_inference_mode_enabled()
-        self._autocast = [(torch.is_autocast_enabled(on), torch.get_autocast_dtype(on)) for on in _AUTOCAST_DEVICES]
+        self._autocast = (
+            ("cpu", torch.is_autocast_enabled("cpu"), torch.get_autocast_dtype("cpu")),
+            ("cuda", torch.is_autocast_enabled("cuda"), torch.get_autocast_dtype("cuda")),
+        )
 
     def apply(self) -> None:
         """All but inference mode, which only a context manager can set."""
         torch._C._set_grad_enabled(self.grad)
-        for index, (enabled, dtype) in enumerate(self._autocast):
-            torch.set_autocast_enabled(_AUTOCAST_DEVICES[index], enabled)
-            torch.set_autocast_dtype(_AUTOCAST_DEVICES[index], dtype)
+        for device, enabled, dtype in self._autocast:
+            torch.set_autocast_enabled(device, enabled)
+            torch.set_autocast_dtype(device, dtype)
         torch.clear_autocast_cache()  # its casts of the weights belong to another graph
 
 
@@ -148,47 +152,44 @@ def is_the_jobs(code: CodeType) -> bool:
 
 
 def calling_line() -> Line | None:
-    frame = sys._getframe()  # pyright: ignore[reportPrivateUsage]
-    while frame and not is_the_jobs(frame.f_code):
+    frame = sys._getframe(3)  # pyright: ignore[reportPrivateUsage] (the nearest are always the probe's)
+    while frame and frame.f_code.co_filename.startswith(_NOT_THE_JOBS):
         frame = frame.f_back
     return frame and (frame.f_code, frame.f_lineno)
 
 
 class Tape:
     def __init__(self) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[RecordedCall] = []
         self.is_open = False  # a call has returned something with a gradient, so a loss may follow
+        self.is_full = False
         self.is_on_gpu = False
         self.has_gap = False  # code that is not on the tape computed a tensor with a gradient
-        self._results: dict[int, Result] = {}  # by the id of the tensor
+        self._results: dict[int, RecordedOutput] = {}  # by the id of the tensor
         self._bytes = 0
         self._copies_left = 0
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.calls) >= _MOST_CALLS or self._bytes > _MOST_BYTES
-
     def begin(
         self, function: Any, arguments: Any, keywords: Any, *, is_op: bool = False, may_draw: bool = True
-    ) -> Call:
+    ) -> RecordedCall:
         """Before the call, which may change its arguments."""
         self._copies_left = _MOST_COPIES_A_CALL
         held = self._bytes
-        stand_ins = [
-            replace(given, torch.Tensor, self._stand_in) if given else given for given in (arguments, keywords)
-        ]
-        call = Call(function, stand_ins, is_op=is_op, may_draw=may_draw)
+        stand_ins = tuple(map(self._stand_in, arguments)), self._stand_in(keywords) if keywords else {}
+        call = RecordedCall(function, stand_ins, is_op=is_op, may_draw=may_draw)
         call.bytes = self._bytes - held
+        self.is_full = self.is_full or self._bytes > _MOST_BYTES
         return call
 
-    def add(self, call: Call, returned: Any, *, may_train: bool = True) -> None:
+    def add(self, call: RecordedCall, returned: Any, *, may_train: bool = True) -> None:
         tensors = tensors_in(returned)
         if not tensors or call.ran_backward:
             return
-        has_gradient = call.modes.grad and any(tensor.requires_grad for tensor in tensors)
-        self.is_open = self.is_open or (has_gradient and may_train)
-        call.leads_to_loss = self.is_open or has_gradient
-        call.results = [Result(tensor) for tensor in tensors]
+        for tensor in tensors:
+            call.results.append(RecordedOutput(tensor))
+            call.has_gradient |= call.modes.grad and tensor.requires_grad
+        self.is_open = self.is_open or (call.has_gradient and may_train)
+        call.leads_to_loss = self.is_open or call.has_gradient
         if not call.is_op:
             self.is_on_gpu = self.is_on_gpu or not tensors[0].is_cpu
             call.maxima = _maxima(tensors)
@@ -196,44 +197,53 @@ class Tape:
         if self.is_open:
             self.calls.append(call)
             self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
+            self.is_full = self.is_full or len(self.calls) >= _MOST_CALLS
             return
-        if (has_gradient or may_train) and call.bytes <= _MOST_BYTES_BEFORE and _holds_no_object(call.arguments):
+        may_be_needed = call.has_gradient or may_train
+        if may_be_needed and call.bytes <= _MOST_BYTES_BEFORE and _holds_no_object(call.arguments):
             call.hold_weakly()  # no backward pass may come, and the job may delete the model to make room
             self.calls = [*self.calls, call][-_CALLS_KEPT_BEFORE:]
         self._bytes = sum(each.bytes for each in self.calls)
 
-    def result_for(self, tensor: Any) -> Result | None:
+    def result_for(self, tensor: Any) -> RecordedOutput | None:
         """None also for what a custom autograd function returns, which gains its gradient after its last op."""
         result = self._results.get(id(tensor))
         if result and result.original() is tensor and result.requires_grad == tensor.requires_grad:
             return result
         return None
 
-    def _stand_in(self, tensor: Any) -> Any:
+    def _stand_in(self, argument: Any) -> Any:
+        if not isinstance(argument, torch.Tensor):
+            return replace(argument, torch.Tensor, self._stand_in)
+        tensor = argument
         if result := self.result_for(tensor):
             return result
-        if isinstance(tensor, torch.nn.Parameter) or (tensor.requires_grad and tensor.is_leaf):
+        if (tensor.requires_grad and tensor.is_leaf) or issubclass(tensor.__class__, torch.nn.Parameter):
             return tensor
         self.has_gap = self.has_gap or tensor.requires_grad
         if not is_ordinary(tensor):
-            return Input(tensor, copy=False)
+            return RecordedInput(tensor, copy=False)
         self._bytes += tensor.nbytes
         self._copies_left -= 1
-        return Input(tensor, copy=self._copies_left >= 0 and self._bytes <= _MOST_COPIED_BYTES)
+        return RecordedInput(tensor, copy=self._copies_left >= 0 and self._bytes <= _MOST_COPIED_BYTES)
 
 
 def _holds_no_object(arguments: Any) -> bool:
     """An object may be a cache of any size, which the job expects to be freed."""
     items: list[Any] = []
     replace(arguments, object, items.append)
-    return all(isinstance(item, (Input, int, float, str, type(None), torch.Tensor)) for item in items)
+    return all(isinstance(item, (RecordedInput, int, float, str, type(None), torch.Tensor)) for item in items)
 
 
 def _maxima(tensors: list[Any]) -> list[Any]:
     """Each is NaN if any value is. They stay on their device, since reading one waits for it."""
-    floats = (each for each in tensors[:_MOST_OUTPUTS_CHECKED] if is_ordinary(each) and each.is_floating_point())
-    return [tensor.detach().max() for tensor in floats if tensor.element_size() > 1]  # float8 has no max
+    maxima: list[Any] = []
+    with without_autograd():
+        for tensor in tensors[:_MOST_OUTPUTS_CHECKED]:
+            if is_ordinary(tensor) and tensor.is_floating_point() and tensor.element_size() > 1:  # float8 has no max
+                maxima.append(tensor.max())
+    return maxima
 
 
 def _any_is_nan(maxima: list[Any]) -> bool:
-    return any(value != value for value in (maximum.item() for maximum in maxima))
+    return any(isnan(maximum.item()) for maximum in maxima)

@@ -13,6 +13,9 @@ torch: Any = sys.modules["torch"]
 
 INFINITY = float("inf")
 
+# Quicker than `no_grad`, and an op that writes under it leaves the tensor's version as it is.
+without_autograd: Any = torch._C._AutoDispatchBelowADInplaceOrView
+
 _Tensor: Any = torch.Tensor
 _PLAIN = {int, float, bool, str, type(None)}
 _NO_DISPATCH = _Tensor.__torch_dispatch__
@@ -30,6 +33,14 @@ def local_part(tensor: Any) -> Any:
     return getattr(tensor, "_local_tensor", tensor)
 
 
+def weights_of(optimizers: list[Any]) -> list[Any]:
+    weights: list[Any] = []
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            weights += group["params"]
+    return weights
+
+
 def tensors_in(value: Any) -> list[Any]:
     """In tuples, lists, dicts and dataclasses, in order."""
     if isinstance(value, _Tensor):
@@ -43,7 +54,9 @@ def tensors_in(value: Any) -> list[Any]:
         return []
     found: list[Any] = []
     for item in items:
-        if item.__class__ not in _PLAIN:
+        if item.__class__ is _Tensor:
+            found.append(item)
+        elif item.__class__ not in _PLAIN:
             found += tensors_in(item)
     return found
 
