@@ -35,8 +35,8 @@ def has_fatal_nan(run: Run) -> bool:
 
 
 def _event(origins: list[NanOrigin]) -> NanEvent:
-    best = min(map(_doubt, origins))
-    first, *others = sorted((each for each in origins if _doubt(each) == best), key=lambda each: each.place.rank or 0)
+    best = min(map(_precedence, origins))
+    first, *others = sorted((each for each in origins if _precedence(each) == best), key=lambda each: each.place.rank or 0)
     ranks = tuple(each.place.rank for each in (first, *others) if each.place.rank is not None)
     # Without a replay, a rank cannot tell its own NaN from one that a collective brought.
     is_shared = first.phase == "optimizer" or (not _is_located(first) and (first.phase == "backward" or bool(others)))
@@ -47,8 +47,8 @@ def _is_located(origin: NanOrigin) -> bool:
     return origin.replay in ("found", "other seed") or origin.phase == "batch" or bool(origin.only_compiled)
 
 
-def _doubt(origin: NanOrigin) -> tuple[int, bool]:
-    """The rank that had it earliest in the step gave it to the others."""
+def _precedence(origin: NanOrigin) -> tuple[int, bool]:
+    """Lowest for the rank that had it earliest in the step, and so gave it to the others."""
     return get_args(Phase).index(origin.phase), not _is_located(origin)
 
 

@@ -10,8 +10,10 @@ import os
 import random
 import sys
 import tempfile
+from collections import OrderedDict
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
 
 import torch
 import torch._dynamo
@@ -391,6 +393,84 @@ def under_modes_of_its_own():
 
     train(loss_of=on_device)
     return torch._C._len_torch_function_stack()
+
+
+@scene
+def custom_function_in_the_loss():
+    class Root(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.root = x.sqrt()  # at custom_function_in_the_loss
+            return context.root.clone()
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient / (2 * context.root)
+
+    def root_of_error(model, x, labels):
+        return Root.apply(model(x).square() * (labels[0] >= 0)).mean()
+
+    return train(lambda net, x, labels: labels.fill_(-1), loss_of=root_of_error)
+
+
+@scene
+def healthy_custom_function_compiled():
+    class Opaque(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            torch._dynamo.graph_break()
+            return x * 2
+
+        @staticmethod
+        def backward(context, gradient):
+            return gradient * 2
+
+    loss_of = torch.compile(lambda x: Opaque.apply(x.sin()).mean(), backend="eager")
+    return train(loss_of=lambda model, x, labels: loss_of(Opaque.apply(model(x))), steps=3)
+
+
+@scene
+def objects_in_and_out():
+    class Boxed(Net):
+        def forward(self, batch):
+            return SimpleNamespace(logits=super().forward(batch.pop("x")))
+
+    return train(FORWARD, net=Boxed(), loss_of=lambda model, x, labels: model(OrderedDict(x=x)).logits.mean())
+
+
+def train_reading_late(*arguments, **keywords):
+    """As on a GPU, the checks are read inside the optimizer's step."""
+    if "INDUCTOP_FIND_NAN" in os.environ:
+        nn.Module.__call__.__globals__["_checks"].read_backward.__globals__["DEVICES_WITH_A_QUEUE"].add("cpu")
+    return train(*arguments, **keywords)
+
+
+@scene
+def read_late_fused():
+    return train_reading_late(BACKWARD, fused=True, steps=BAD_STEP)
+
+
+@scene
+def read_late_foreach():
+    return train_reading_late(BACKWARD, foreach=True, parts=2)
+
+
+@scene
+def read_late_bfloat16_weights():
+    def in_bfloat16(model, x, labels):
+        return model(x.bfloat16()).float().mean()
+
+    return train_reading_late(BACKWARD, net=Net().bfloat16(), loss_of=in_bfloat16, fused=True)
+
+
+@scene
+def read_late_with_an_infinite_loss():
+    """The fused update is skipped and then made again, and the weights stay finite."""
+
+    def shifted(model, x, labels):
+        return model(x).mean() + (labels[0] >= 0).log()
+
+    return train_reading_late(lambda net, x, labels: labels.fill_(-1), loss_of=shifted, fused=True)
 
 
 def on_two_ranks(fault, wrap, net=None):

@@ -16,10 +16,11 @@ from inductop.views.as_data.nans import nan_data
 from inductop.views.sheet.cells import ViewOptions
 
 SCENES = Path(__file__).with_name("nan_scenes.py")
-# A replay must leave no trace in these, since their jobs go on with finite weights.
+# Neither the checks nor a replay may leave a trace in these.
 COMPARED_WITH_BARE = (
     *("healthy", "healthy_with_hooks_compiled", "scaler_finding_its_scale", "under_modes_of_its_own"),
     *("survived_in_the_model", "inference", "only_compiled", "whole_step_compiled"),
+    *("healthy_custom_function_compiled", "read_late_fused", "read_late_with_an_infinite_loss"),
 )
 
 
@@ -80,6 +81,11 @@ IN_LOSS = "loss", None, "nll_loss_forward", "ignored_labels"
         "whole_step_compiled": IN_BACKWARD,
         "skipped_then_fatal": IN_BACKWARD,
         "ddp": IN_BACKWARD,
+        "read_late_fused": IN_BACKWARD,
+        "read_late_foreach": IN_BACKWARD,
+        "read_late_bfloat16_weights": IN_BACKWARD,
+        "objects_in_and_out": IN_FORWARD,
+        "custom_function_in_the_loss": ("backward", None, "Root", "custom_function_in_the_loss"),
         "bad_batch": IN_BATCH,
         "infinite_batch": IN_BATCH,
         "ignored_labels": IN_LOSS,
@@ -171,7 +177,8 @@ def test_a_sharded_model_is_not_replayed_but_its_first_bad_unit_is_named(played)
 def test_on_a_gpu_the_checks_are_read_late_and_a_replays_oom_is_not_the_jobs(tmp_path, monkeypatch):
     isolate(monkeypatch, tmp_path)
     monkeypatch.setenv("NAN_DEVICE", "cuda")
-    played = Played("replay_runs_out_of_memory", "backward_accumulated_with_autocast")
+    played = Played("replay_runs_out_of_memory", "backward_accumulated_with_autocast", "read_late_fused")
+    assert played.data("read_late_fused")["nan_origin"]["op"] == "sqrt"
     origin = played.data("backward_accumulated_with_autocast")["nan_origin"]
     assert (origin["step"], origin["op"], origin["code_line"]) == (4, "sqrt", line_of("backward"))
     assert nan_events(played.alone("replay_runs_out_of_memory"))[0].origin.why_stopped == "it ran out of memory"

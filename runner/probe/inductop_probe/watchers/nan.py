@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _SUBJECT = "finding NaNs"
 _CHANGES_STATE = re.compile(
-    r"[a-z0-9]_$|^__(?:setitem|i(?:add|sub|mul|div|truediv|pow))__$"
+    r"[a-z0-9]_$|^__(?:setitem|i(?:add|sub|mul|div|truediv|pow))__$|^apply$"
     r"|dropout|gumbel|bernoulli|multinomial|^normal|poisson|rrelu|attention|_gamma|dirichlet"  # these draw numbers
 )
 _MAY_HOLD_TENSORS = (torch.Tensor, tuple, list)
@@ -63,6 +63,7 @@ def watch(subject: str, _: Any) -> None:
     module.__call__ = _recorded(module.__call__, is_module=True)
     for owner, name in ((torch.Tensor, "backward"), (optimizer, "zero_grad"), (module, "zero_grad")):
         setattr(owner, name, _unrecorded(getattr(owner, name)))
+    _record_custom_functions()
     optimizer.__init__ = _unrecorded(optimizer.__init__, _checks.optimizers)
     torch.amp.GradScaler.__init__ = _unrecorded(torch.amp.GradScaler.__init__, _checks.scalers)
     observe(subject, torch.autograd, "_engine_run_backward", _before_backward)
@@ -81,7 +82,7 @@ def watch_compiled_functions(_: str, eval_frame: Any) -> None:
         if type(compiled) is not type(compile_function):  # a module or a class, whose own call has come through here
             return compiled
         recorded = _recorded(compiled, is_module=False)
-        if hasattr(compiled, "_torchdynamo_wrapper_id"):  # by this Dynamo knows a function that it has compiled
+        if hasattr(compiled, "_torchdynamo_wrapper_id"):  # how Dynamo recognizes a function that it has compiled
             recorded._torchdynamo_wrapper_id = id(recorded)
         return recorded
 
@@ -128,6 +129,27 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
     return recorded
 
 
+def _record_custom_functions() -> None:
+    """A torch function mode does not see their `apply`. Dynamo looks for `Function`'s own, so its base's is wrapped."""
+    is_traced = _is_traced
+    unbound = vars(torch._C._FunctionBase)["apply"]
+
+    def apply(function_class: Any, *arguments: Any, **keywords: Any) -> Any:
+        original = unbound.__get__(None, function_class)
+        if is_traced():
+            return original(*arguments, **keywords)
+        try:
+            # In a distributed job it may hold a collective, at which the whole replay would stop.
+            if _state.is_busy or _is_distributed():
+                return original(*arguments, **keywords)
+            return _RECORDER.__torch_function__(original, (), arguments, keywords)
+        except BaseException as error:
+            drop_our_frame(error)
+            raise
+
+    torch.autograd.function._SingleLevelFunction.apply = classmethod(apply)
+
+
 def _unrecorded(original: Any, instances: Instances | None = None) -> Any:
     """Wraps a method whose ops have no place on the tape. Its object is put among the `instances`."""
     is_traced = _is_traced
@@ -152,7 +174,7 @@ def _unrecorded(original: Any, instances: Instances | None = None) -> Any:
 
 
 def _own_work(work: Callable[..., Any], *arguments: Any) -> Any:
-    """Unseen by these hooks, and by Dynamo."""
+    """Runs the probe's own work, unseen by these hooks and by Dynamo."""
     before, dynamo = (_state.is_busy, _state.ignores_modules), _set_eval_frame(None)
     try:
         _state.is_busy, _state.ignores_modules = True, False
@@ -320,7 +342,7 @@ class _OpRecorder(_FunctionMode):
 
 @lru_cache(maxsize=1024)
 def _changes_state(name: str) -> bool:
-    """Then its arguments and the random state are recorded before it runs. Any other is recorded only if it matters."""
+    """Such an op is recorded before it runs, with the random state. Any other is recorded after, if at all."""
     return bool(_CHANGES_STATE.search(name))
 
 

@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 # A job may survive many NaNs. Replays get this long, and beyond that this share of its time.
 _REPLAY_S = 20.0
 _REPLAY_SHARE = 0.05
-# A scale that has worked and then falls this far without one good step is unlikely to be the trouble.
+# If a loss scale that has worked falls this far without one good step, the scale is unlikely to be the cause.
 _SUSPICIOUS_FALL = 8
 
 
 class Instances:
-    """Those of a class that are still alive. `weakref` has such a set, but Dynamo would look into its Python."""
+    """A weak set. `weakref.WeakSet` is not used, since Dynamo would compile its methods."""
 
     def __init__(self) -> None:
         self._references: list[Any] = []
@@ -59,9 +59,10 @@ class Checks:
         self._counts_at_step: dict[int, int] = {}  # by optimizer: the count of steps when it last stepped
         self._findings = 0
         self._is_bad = False  # the latest finding still holds, so what is bad now only follows from it
-        self._bad_callee: int | None = None  # if it was in the outputs of a module or function
+        self._bad_callee: int | None = None  # the id of the module or function, if that finding was in its outputs
         self._has_had_good_step = False
-        self._overflows: tuple[int | None, float] | None = None  # the step and the scale at which a run of them began
+        self._is_overflowing = False  # under a loss scaler, with no good step since
+        self._first_overflow_step: int | None = None
         self._next_scale_to_try = 1.0
         self._is_announced = False
         self._started = monotonic()
@@ -103,7 +104,7 @@ class Checks:
         restore_kernels()
         self._announce()
         if backward.check.passed():
-            self._has_had_good_step, self._overflows = True, None
+            self._has_had_good_step, self._is_overflowing = True, False
             self._recovered()
         elif not self._is_bad:
             symptom = backward.symptom
@@ -123,12 +124,12 @@ class Checks:
             self._report(symptom, step)
             return
         symptom.loss_scale = scale = max(scales)
-        if self._overflows is None:
-            self._overflows = step, scale
+        if not self._is_overflowing:
+            self._is_overflowing, self._first_overflow_step = True, step
             self._next_scale_to_try = max(1.0, scale / _SUSPICIOUS_FALL) if self._has_had_good_step else 1.0
         if 0 < scale <= self._next_scale_to_try:
             self._next_scale_to_try = 1.0 if scale > 1 else 0.0
-            self._report(symptom, self._overflows[0], only_if_found=scale > 1)
+            self._report(symptom, self._first_overflow_step, only_if_found=scale > 1)
 
     def look_at_outputs(self, call: RecordedCall) -> None:
         """Waits for the call to finish."""
@@ -158,13 +159,13 @@ class Checks:
         elif self._step_line and not self._is_bad:  # no loss follows the last step
             symptom.calls.clear()
             if found := OriginFinder(symptom, self.optimizers.alive(), self._step_line).nan_in_weights():
-                self._emit(found, None)  # a weight that no loss depends on may be older
+                self._emit(found, None)  # the NaN may be from any step, if no loss depends on that weight
 
     def _step(self) -> int | None:
-        """The one that is under way."""
+        """The number of the step that is under way."""
         optimizers = self.optimizers.alive()
         if not optimizers or (Steps.count == 0 and all(optimizer.state for optimizer in optimizers)):
-            return None  # the second has stepped unseen, or was loaded from a checkpoint
+            return None  # an optimizer with state has stepped unseen, or was loaded from a checkpoint
         # The count rises with the first of several optimizers. The others are then still in the step before.
         is_between_optimizers = list(self._counts_at_step.values()).count(Steps.count - 1) > 1
         return Steps.count if is_between_optimizers else Steps.count + 1

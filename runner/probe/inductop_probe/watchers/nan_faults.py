@@ -58,7 +58,7 @@ class ValueFault:
         self.order = order
         self.value = value  # "NaN", "inf", or "mask" for an infinity that was put there on purpose
         self.site = site  # for a backward op, that of its forward op
-        self.inputs = [(id(_whole(tensor)), summarize(values)) for tensor, values in inputs[:_MOST_INPUTS]]
+        self.inputs = [(id(_base_of(tensor)), summarize(values)) for tensor, values in inputs[:_MOST_INPUTS]]
         self.source = "op"  # model/nans.py lists the others
         self.in_backward = False
         self.overflow: ValueFault | None = None  # the infinity that this NaN was made of
@@ -73,7 +73,7 @@ class FaultTracker:
         self.made: set[Any] = set()  # the storages that the replay allocated
         self._ops = 0
         self._by_value: dict[str, dict[Any, ValueFault]] = {"NaN": {}, "inf": {}}  # by storage
-        self._empty_at: dict[Any, Site] = {}
+        self._allocation_sites: dict[Any, Site] = {}
         self._node_sites: dict[int, Site] = {}  # by the autograd node's sequence number
 
     def run_op(self, op: Any, arguments: Any, keywords: Any, written: list[Any]) -> Any:
@@ -91,18 +91,18 @@ class FaultTracker:
             if storage not in input_storages:
                 self.made.add(storage)
                 if "empty" in op.__name__:
-                    self._empty_at[storage] = site
-                    output.zero_()  # or what was in that memory before would count
+                    self._allocation_sites[storage] = site
+                    output.zero_()  # otherwise a NaN left in that memory would be taken for a new one
             low, high = extremes(output)
             if high != high:
                 fault = self._inherited("NaN", inputs) or self._new_nan(site, inputs, in_backward)
                 self._by_value["NaN"][storage] = fault
             elif low == -INFINITY or high == INFINITY:
                 self._by_value["inf"][storage] = self._infinity(site, inputs, in_backward, arguments, high)
-        self.note_latest(outputs if any(output.is_floating_point() for output in outputs) else tensors)
+        self._note_latest(outputs if any(output.is_floating_point() for output in outputs) else tensors)
         return result
 
-    def note_latest(self, tensors: list[Any]) -> None:
+    def _note_latest(self, tensors: list[Any]) -> None:
         if floats := [tensor for tensor in tensors if is_ordinary(tensor) and tensor.is_floating_point()]:
             self.current_nan = self.first_known_nan(floats)
 
@@ -151,8 +151,8 @@ class FaultTracker:
             return None
         known, storage = self._by_value[value], storage_key(tensor)
         if storage not in known:
-            site = self._empty_at.get(storage) or Site(None, self.call, [], self.model_calls)
-            shown = _whole(tensor) if values is tensor else values
+            site = self._allocation_sites.get(storage) or Site(None, self.call, [], self.model_calls)
+            shown = _base_of(tensor) if values is tensor else values
             fault = known[storage] = ValueFault(self._ops, value, site, [(tensor, shown)])
             fault.source = "kernel" if storage in self.made else "outside"
             about = fault.inputs[0][1]
@@ -168,7 +168,7 @@ class FaultTracker:
             fault.source = "unrecorded"
 
 
-def _whole(tensor: Any) -> Any:
+def _base_of(tensor: Any) -> Any:
     """An op is often given a view of the batch or of a weight."""
     return tensor if tensor._base is None else tensor._base
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Compiled code draws other random numbers than eager code. So if a call draws any, it is compared under several seeds.
 _OTHER_SEEDS = (1, 2, 3)
 _MOST_FRAMES = 12
-_MOST_STATES = 3
+_MOST_OPTIMIZER_STATES = 3
 
 
 class OriginFinder:
@@ -62,7 +62,7 @@ class OriginFinder:
         return {"phase": "backward", "start": None, "gradients": gradients}
 
     def by_replay(self) -> Fields:
-        """Without a `phase` if it does not find the origin."""
+        """The result has no `phase` if the origin is not found."""
         undo = Undo()
         for weight in self._weights:
             undo.note_gradient(weight)
@@ -112,7 +112,7 @@ class OriginFinder:
 
     def _at_fault(self, fault: ValueFault, replay: Replay) -> Fields:
         overflow, then = fault.overflow, None
-        # A NaN only follows from an infinite gradient, batch or weight. In the forward pass an infinity may be meant.
+        # An infinite gradient, batch or weight is the origin itself. One made in the forward pass may be intended.
         if overflow and overflow.value == "inf" and (overflow.in_backward or overflow.source == "outside"):
             fault, overflow, then = overflow, None, fault
         for each in filter(None, (fault, overflow, then)):
@@ -134,7 +134,7 @@ class OriginFinder:
     def _phase_of(self, fault: ValueFault, replay: Replay) -> str:
         symptom, site = self._symptom, fault.site
         if fault.in_backward or (fault.value == "NaN" and not symptom.has_nan):
-            return "backward"  # the second is a NaN that the forward pass masked out, and its gradient did not
+            return "backward"  # also for a NaN that was masked out of the loss, but not out of its gradient
         is_after_model = not any(map(has_weights, site.modules)) and 0 < site.model_calls == replay.faults.model_calls
         return "loss" if site.is_named_loss or (symptom.is_loss and is_after_model) else "forward"
 
@@ -145,15 +145,9 @@ class OriginFinder:
         for optimizer in self._optimizers if self._step_line else ():
             for group in optimizer.param_groups:
                 if any(each is weight for each in group["params"]):
-                    states = {name: local_part(state) for name, state in optimizer.state.get(weight, {}).items()}
-                    shown = [name for name, state in states.items() if torch.is_tensor(state) and name != "step"]
-                    inputs += [{**summarize(states[name]), "name": name} for name in shown if is_ordinary(states[name])]
-                    op |= {"op": optimizer.__class__.__name__, "frames": _frames([self._step_line])}
-                    op |= {"source": "op", "inputs": inputs[: 1 + _MOST_STATES]}
-                    settings = {
-                        name: f"{float(group[name]):g}" for name in ("lr", "eps") if _is_number(group.get(name))
-                    }
-                    return {"phase": "optimizer", "start": op, "settings": settings, "only_compiled": False}
+                    inputs += _states_of(optimizer, weight)
+                    op |= {"op": optimizer.__class__.__name__, "source": "op", "frames": _frames([self._step_line])}
+                    return {"phase": "optimizer", "start": op, "settings": _settings(group), "only_compiled": False}
         return {"phase": "forward", "start": op, "only_compiled": False}
 
     def _op(self, fault: ValueFault) -> Fields:
@@ -197,8 +191,15 @@ def _is_loss_call(call: RecordedCall) -> bool:
     return call.leads_to_loss and nans.count(True) == 1 < len(nans) and call.results[nans.index(True)].is_scalar
 
 
-def _is_number(value: Any) -> bool:
-    return isinstance(value, (int, float)) or torch.is_tensor(value)
+def _states_of(optimizer: Any, weight: Any) -> list[Fields]:
+    states = {name: local_part(state) for name, state in optimizer.state.get(weight, {}).items() if name != "step"}
+    names = [name for name, state in states.items() if torch.is_tensor(state) and is_ordinary(state)]
+    return [{**summarize(states[name]), "name": name} for name in names[:_MOST_OPTIMIZER_STATES]]
+
+
+def _settings(group: Any) -> dict[str, str]:
+    names = [name for name in ("lr", "eps") if isinstance(group.get(name), (int, float, torch.Tensor))]
+    return {name: f"{float(group[name]):g}" for name in names}
 
 
 def _has_cuda_graphs() -> bool:

@@ -10,7 +10,7 @@ from ..system import get_ident, reraise_if_the_jobs
 from .holders import ReplayOoms
 from .nan_faults import FaultTracker, replayed
 from .nan_tape import RecordedInput, RecordedOutput, default_generators
-from .nan_tensors import has_nan, is_finite, is_ordinary, replace, storage_key, tensors_in, torch
+from .nan_tensors import has_nan, is_finite, is_ordinary, outputs_in, replace, storage_key, tensors_in, torch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,16 +30,16 @@ _SHARDING_CLASSES = {"FSDPModule", "FullyShardedDataParallel", "DeepSpeedEngine"
 _WOULD_COMMUNICATE = "it would have entered a collective"
 
 
-class Stop(BaseException):
+class StopReplay(BaseException):
     """Ends a replay. It is no Exception, so that the model does not catch it."""
 
 
-class ReachedBackward(Stop):
+class ReachedBackward(StopReplay):
     """The call holds a whole step, so what follows would run the optimizer."""
 
 
 class Symptom:
-    """What the job was seen to compute."""
+    """The NaN or the bad gradients that the job was seen to compute, and the calls that led there."""
 
     def __init__(self, calls: list[RecordedCall], results: list[RecordedOutput], *, is_loss: bool) -> None:
         self.calls = calls
@@ -73,7 +73,7 @@ class Replay:
         self._in_own_backward = False
 
     def run(self, leaves: list[Any]) -> list[Any]:
-        """Takes and returns the tensors that want a gradient, which only an eager replay can see."""
+        """Returns the leaf tensors that require a gradient. Only an eager replay finds them, so it passes them on."""
         self._leaves = {id(leaf): leaf for leaf in leaves}
         try:
             with ExitStack() as stack:
@@ -83,9 +83,9 @@ class Replay:
                 stack.enter_context(torch.autograd.set_multithreading_enabled(False))
                 Replay.running, ReplayOoms.is_replaying = self, True
                 self._look_for_symptom()
-        except (Exception, Stop, SystemExit) as error:
+        except (Exception, StopReplay, SystemExit) as error:
             reraise_if_the_jobs()
-            self.stopped = str(error) if isinstance(error, Stop) else _failure(error)
+            self.stopped = str(error) if isinstance(error, StopReplay) else _failure(error)
             self.fault = self.faults.current_nan if self._symptom.has_nan else None
         finally:
             Replay.running, ReplayOoms.is_replaying = None, False
@@ -96,11 +96,11 @@ class Replay:
         symptom, outputs = self._symptom, self._forward()
         if symptom.has_nan:
             suspects = outputs or [self._values.get(result) for call in symptom.calls for result in call.results]
-            self._judge([tensor for tensor in suspects if tensor is not None and has_nan(tensor)])
+            self._trace_back([tensor for tensor in suspects if tensor is not None and has_nan(tensor)])
             return
         losses = [loss for loss in outputs if loss.requires_grad]
         if self.is_eager:
-            self._judge([loss for loss in losses if not is_finite(loss)])
+            self._trace_back([loss for loss in losses if not is_finite(loss)])
         if losses and not self.is_bad:
             self._backward(losses, [torch.full_like(loss, 1 / symptom.loss_scale) for loss in losses])
         if not self.is_bad and self.is_eager and (symptom.tape_has_gap or not losses):
@@ -109,14 +109,14 @@ class Replay:
             roots = [self._values[result] for result in results if result.requires_grad and result in self._values]
             self._backward(roots, [torch.full_like(root, 1 / root.numel()) for root in roots])
 
-    def _judge(self, bad: list[Any]) -> None:
+    def _trace_back(self, bad: list[Any]) -> None:
         self.is_bad = bool(bad)
         if self.is_eager:
             found = (self.faults.fault_in(each, "NaN") or self.faults.fault_in(each, "inf") for each in bad)
             self.fault = min(filter(None, found), key=lambda fault: fault.order, default=None)
 
     def _forward(self) -> list[Any]:
-        """Returns what stands for the symptom's results."""
+        """Returns the replay's own loss or outputs."""
         if self._seed is not None:
             for generator in default_generators():
                 generator.manual_seed(self._seed)
@@ -127,9 +127,9 @@ class Replay:
             except ReachedBackward as reached:
                 reraise_if_the_jobs()
                 if not self._symptom.is_loss:
-                    raise Stop("it reached a backward pass") from None
+                    raise StopReplay("it reached a backward pass") from None
                 return tensors_in(reached.args)
-            self._values.update(zip(call.results, tensors_in(returned)))  # noqa: B905 (Python 3.9)
+            self._values.update(zip(call.results, outputs_in(returned)))  # noqa: B905 (Python 3.9)
         return [self._values[result] for result in self._symptom.results if result in self._values]
 
     def _call(self, call: RecordedCall) -> Any:
@@ -148,9 +148,9 @@ class Replay:
             return self._values[stand_in]
         original = stand_in.original() if isinstance(stand_in, RecordedOutput) else stand_in.tensor
         if original is None:
-            raise Stop("an input was no longer there")
+            raise StopReplay("an input was no longer there")
         if hasattr(original, "device_mesh"):
-            raise Stop(_WOULD_COMMUNICATE)
+            raise StopReplay(_WOULD_COMMUNICATE)
         with torch.enable_grad():
             tensor = original.detach().requires_grad_(stand_in.requires_grad)
             if stand_in.requires_grad:
@@ -163,7 +163,7 @@ class Replay:
 
     def _backward(self, roots: list[Any], gradients: list[Any]) -> None:
         if self._uses_the_jobs_graph:
-            raise Stop("its backward pass would have run through a graph that the job still holds")
+            raise StopReplay("its backward pass would have run through a graph that the job still holds")
         leaves = list(self._leaves.values())
         if not (roots and leaves):
             return
@@ -179,7 +179,7 @@ class Replay:
                 if "checkpoint" not in str(error).lower():
                     raise
                 found = replayed(_gradients_through_reentrant_checkpoint, roots, gradients, leaves)
-        self._judge([gradient for gradient in found if gradient is not None and not is_finite(gradient)])
+        self._trace_back([gradient for gradient in found if gradient is not None and not is_finite(gradient)])
 
     @contextmanager
     def _checking_ops(self) -> Generator[None]:
@@ -207,7 +207,7 @@ class Replay:
 
     def call_module(self, call: Callable[..., Any], module: Any, arguments: Any, keywords: Any) -> Any:
         if is_sharded(module.__class__):
-            raise Stop(_WOULD_COMMUNICATE)
+            raise StopReplay(_WOULD_COMMUNICATE)
         if _is_data_parallel(module):
             self.skipped_ddp = True
             return module.module(*arguments, **keywords)
@@ -225,11 +225,11 @@ class Replay:
             raise ReachedBackward(losses)
 
     def before_optimizer(self) -> None:
-        raise Stop("it reached an optimizer's step")
+        raise StopReplay("it reached an optimizer's step")
 
     def _stop_before_collective(self, tensors: list[Any]) -> None:
         self.faults.current_nan = self.faults.first_known_nan(tensors) or self.faults.current_nan
-        raise Stop(_WOULD_COMMUNICATE)
+        raise StopReplay(_WOULD_COMMUNICATE)
 
     @contextmanager
     def _stopping_collectives(self) -> Generator[None]:

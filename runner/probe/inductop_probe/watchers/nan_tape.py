@@ -10,7 +10,7 @@ from _weakref import ref
 from math import isnan
 
 from .. import FILE_PREFIX
-from .nan_tensors import is_ordinary, replace, tensors_in, torch, without_autograd
+from .nan_tensors import is_ordinary, outputs_in, replace, torch, without_autograd
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,8 +24,9 @@ _MOST_BYTES = 512 << 20  # of inputs kept alive
 _MOST_COPIED_BYTES = 256 << 20
 _MOST_COPIES_A_CALL = 16  # more than this is a cache of keys and values, and is kept without a copy
 _MOST_OUTPUTS_CHECKED = 8
-_CALLS_KEPT_BEFORE = 4  # of those before the first with a gradient, such as a frozen encoder's
-_MOST_BYTES_BEFORE = 64 << 20  # for each of them
+# Calls before the first with a gradient, such as a frozen encoder's, are kept too, within these limits.
+_MOST_EARLY_CALLS = 4
+_MOST_BYTES_AN_EARLY_CALL = 64 << 20
 _NOT_THE_JOBS = (FILE_PREFIX, torch.__path__[0] + "/")
 
 
@@ -39,7 +40,7 @@ class RecordedOutput:
 
 
 class RecordedInput:
-    """Stands for a tensor from outside the tape."""
+    """Stands for a tensor that no call on the tape returned."""
 
     def __init__(self, tensor: Any, *, copy: bool) -> None:
         self.tensor = tensor.detach().clone() if copy else tensor.detach()
@@ -51,17 +52,17 @@ class RecordedCall:
         self._function = function
         self._is_held_weakly = False
         self.arguments = arguments  # positional and keyword, with a RecordedOutput or an RecordedInput for each tensor
-        self.is_op = is_op  # one of torch's functions, as against a module or a compiled function
+        self.is_op = is_op  # a function of torch's or a custom autograd one; else a module or a compiled function
         self.line = calling_line()
         self.modes = Modes()
-        self.random = RandomState(torch_only=is_op or not _OtherRandom.is_needed()) if may_draw else None
+        self.random = RandomState(torch_only=is_op or not _PythonRandom.is_needed()) if may_draw else None
         self.bytes = 0  # of its inputs
         self.ran_compiled_code = False
         self.ran_backward = False
         self.has_gradient = False
         self.leads_to_loss = False
         self.results: list[RecordedOutput] = []
-        self.maxima: list[Any] = []  # of its outputs
+        self.maxima: list[Any] = []  # of its outputs; NaN for one that holds any
         self._parts: list[tuple[Any, list[Any]]] = []
 
     @property
@@ -76,8 +77,8 @@ class RecordedCall:
         return _any_is_nan(self.maxima)
 
     def note_part(self, module: Any, returned: Any) -> None:
-        """For a module inside the call that could not be replayed."""
-        self._parts.append((module, _maxima(tensors_in(returned))))
+        """Notes the outputs of a sharded module inside the call, since it cannot be replayed."""
+        self._parts.append((module, _maxima(outputs_in(returned))))
 
     def first_part_with_nan(self) -> Any:
         return next((module for module, maxima in self._parts if _any_is_nan(maxima)), None)
@@ -103,7 +104,7 @@ class Modes:
         torch.clear_autocast_cache()  # its casts of the weights belong to another graph
 
 
-class _OtherRandom:
+class _PythonRandom:
     """Python's and NumPy's state is slow to read, so it is kept only if one of the first calls draws from it."""
 
     calls_to_try = 20
@@ -182,7 +183,7 @@ class Tape:
         return call
 
     def add(self, call: RecordedCall, returned: Any, *, may_train: bool = True) -> None:
-        tensors = tensors_in(returned)
+        tensors = outputs_in(returned)
         if not tensors or call.ran_backward:
             return
         for tensor in tensors:
@@ -193,20 +194,20 @@ class Tape:
         if not call.is_op:
             self.is_on_gpu = self.is_on_gpu or not tensors[0].is_cpu
             call.maxima = _maxima(tensors)
-            _OtherRandom.learn_from(call.random)
+            _PythonRandom.learn_from(call.random)
         if self.is_open:
             self.calls.append(call)
             self._results.update(zip(map(id, tensors), call.results))  # noqa: B905 (Python 3.9)
             self.is_full = self.is_full or len(self.calls) >= _MOST_CALLS
             return
         may_be_needed = call.has_gradient or may_train
-        if may_be_needed and call.bytes <= _MOST_BYTES_BEFORE and _holds_no_object(call.arguments):
+        if may_be_needed and call.bytes <= _MOST_BYTES_AN_EARLY_CALL and _holds_no_object(call.arguments):
             call.hold_weakly()  # no backward pass may come, and the job may delete the model to make room
-            self.calls = [*self.calls, call][-_CALLS_KEPT_BEFORE:]
+            self.calls = [*self.calls, call][-_MOST_EARLY_CALLS:]
         self._bytes = sum(each.bytes for each in self.calls)
 
     def result_for(self, tensor: Any) -> RecordedOutput | None:
-        """None also for what a custom autograd function returns, which gains its gradient after its last op."""
+        """None also if it has gained a gradient since, as when an unrecorded autograd function returned it."""
         result = self._results.get(id(tensor))
         if result and result.original() is tensor and result.requires_grad == tensor.requires_grad:
             return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import OrderedDict
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -61,6 +62,14 @@ def tensors_in(value: Any) -> list[Any]:
     return found
 
 
+def outputs_in(returned: Any) -> list[Any]:
+    """A model may also return an object that holds them, such as a distribution."""
+    tensors = tensors_in(returned)
+    if tensors or isinstance(returned, torch.nn.Module):
+        return tensors
+    return tensors_in(getattr(returned, "__dict__", None))
+
+
 def replace(value: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
     """A copy of nested tuples, lists and dicts, with each item of the wanted classes changed."""
     kind = value.__class__
@@ -68,8 +77,8 @@ def replace(value: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
         return tuple([replace(item, wanted, change) for item in value])
     if kind is list:
         return [replace(item, wanted, change) for item in value]
-    if kind is dict:
-        return {name: replace(item, wanted, change) for name, item in value.items()}
+    if kind is dict or kind is OrderedDict:
+        return kind({name: replace(item, wanted, change) for name, item in value.items()})
     if issubclass(kind, tuple) and hasattr(value, "_make"):
         return value._make([replace(item, wanted, change) for item in value])
     return change(value) if issubclass(kind, wanted) else value

@@ -27,13 +27,10 @@ def read_inside_step(optimizer: Any, flag: Flag | None, read: Callable[[], None]
     kernel = _replaced.setdefault(name, getattr(torch, name))
 
     def read_and_update(weights: Any, *arguments: Any, **keywords: Any) -> Any:
-        # A fused kernel does nothing if `found_inf` is set. So it can be launched first, and run during the wait.
-        if (
-            flag
-            and name.startswith("_fused")
-            and keywords.get("found_inf") is None
-            and weights[0].device == flag.device
-        ):
+        # A fused kernel does nothing if `found_inf` is set. So it is launched before the wait, to keep the GPU busy,
+        # and again after the replay if it did nothing.
+        can_skip = name.startswith("_fused") and keywords.get("found_inf") is None
+        if can_skip and flag and flag.device == weights[0].device:
             kernel(weights, *arguments, **{**keywords, "found_inf": flag.tensor})
             if not flag.is_set():
                 return read()
