@@ -36,7 +36,9 @@ def has_fatal_nan(run: Run) -> bool:
 
 def _event(origins: list[NanOrigin]) -> NanEvent:
     best = min(map(_precedence, origins))
-    first, *others = sorted((each for each in origins if _precedence(each) == best), key=lambda each: each.place.rank or 0)
+    first, *others = sorted(
+        (each for each in origins if _precedence(each) == best), key=lambda each: each.place.rank or 0
+    )
     ranks = tuple(each.place.rank for each in (first, *others) if each.place.rank is not None)
     # Without a replay, a rank cannot tell its own NaN from one that a collective brought.
     is_shared = first.phase == "optimizer" or (not _is_located(first) and (first.phase == "backward" or bool(others)))

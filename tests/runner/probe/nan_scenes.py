@@ -6,6 +6,7 @@ A comment "at SCENE" marks the line that the scene's NaN should be traced to.
 
 import atexit
 import hashlib
+import inspect
 import os
 import random
 import sys
@@ -457,10 +458,7 @@ def read_late_foreach():
 
 @scene
 def read_late_bfloat16_weights():
-    def in_bfloat16(model, x, labels):
-        return model(x.bfloat16()).float().mean()
-
-    return train_reading_late(BACKWARD, net=Net().bfloat16(), loss_of=in_bfloat16, fused=True)
+    return train_reading_late(BACKWARD, net=Net().bfloat16(), dtype=torch.bfloat16, fused=True)
 
 
 @scene
@@ -513,6 +511,14 @@ def sharded():
     on_two_ranks(FORWARD, shard)
 
 
+def why_skipped(name):
+    if name == "sharded" and torch.__version__ < "2.6" and DEVICE == "cpu":
+        return "FSDP2 cannot run on a CPU in this torch"
+    if name == "custom_function_in_the_loss" and not inspect.ismethod(torch.autograd.Function.apply):
+        return "a custom function's apply is all C++ in this torch"
+    return None
+
+
 def digest(result):
     state = (
         [each.tolist() for each in result.state_dict().values()] if isinstance(result, nn.Module) else result,
@@ -539,6 +545,9 @@ if __name__ == "__main__":
     if DEVICE == "cpu":  # so that no child imports the compiler; on a GPU it would start CUDA before the fork
         torch.compile(torch.sin, backend="aot_eager")(torch.ones(1))
     for name in sys.argv[1:] or SCENES:
+        if why := why_skipped(name):
+            print("skipped", name, why, flush=True)
+            continue
         if os.fork() == 0:
             play(name)
             os._exit(0)  # taking torch apart is slower than a scene

@@ -31,6 +31,8 @@ class Played:
 
     def alone(self, scene):
         """The run, as if it held only that scene and the rank that it forked."""
+        if skipped := re.search(rf"^skipped {scene} (.*)", self.output, re.MULTILINE):
+            pytest.skip(skipped[1])
         pid = int(re.search(rf"^scene {scene} (\d+)", self.output, re.MULTILINE)[1])
         processes = self.run.requests.processes
         origins = self.run.nan_search.origins.items()

@@ -130,19 +130,23 @@ def _recorded(original: Any, *, is_module: bool) -> Any:
 
 
 def _record_custom_functions() -> None:
-    """A torch function mode does not see their `apply`. Dynamo looks for `Function`'s own, so its base's is wrapped."""
+    """A torch function mode does not see their `apply`. Dynamo looks for `Function`'s own, so its base's is wrapped.
+
+    Torch 2.16 no longer calls that one.
+    """
     is_traced = _is_traced
-    unbound = vars(torch._C._FunctionBase)["apply"]
+    unbound: Any = torch._C._FunctionBase.__dict__["apply"]
 
     def apply(function_class: Any, *arguments: Any, **keywords: Any) -> Any:
         original = unbound.__get__(None, function_class)
         if is_traced():
             return original(*arguments, **keywords)
         try:
+            is_between_calls = _state.tape.is_open and not _state.is_busy and _state.thread == get_ident()
             # In a distributed job it may hold a collective, at which the whole replay would stop.
-            if _state.is_busy or _is_distributed():
-                return original(*arguments, **keywords)
-            return _RECORDER.__torch_function__(original, (), arguments, keywords)
+            if is_between_calls and not _is_distributed():
+                return _RECORDER.__torch_function__(original, (), arguments, keywords)
+            return original(*arguments, **keywords)
         except BaseException as error:
             drop_our_frame(error)
             raise
@@ -321,7 +325,7 @@ class _OpRecorder(_FunctionMode):
         is_on = tape.is_open and not (was_busy or tape.is_full) and _state.thread == get_ident()
         call = None
         if is_on and (_changes_state(name) or "out" in keywords or keywords.get("inplace")):
-            call = safely(_SUBJECT, _begin_op, function, args, keywords, may_draw=True)
+            call = _own_work(_begin_op, function, args, keywords, True)
         try:
             _state.is_busy = was_busy or is_on
             result = function(*args, **keywords)
@@ -351,7 +355,7 @@ def _makes_a_blank(name: str) -> bool:
     return name.endswith("_like") or name.startswith("new_")
 
 
-def _begin_op(function: Any, arguments: Any, keywords: Any, *, may_draw: bool) -> RecordedCall | None:
+def _begin_op(function: Any, arguments: Any, keywords: Any, may_draw: bool) -> RecordedCall | None:
     is_on_tape = arguments and _state.tape.result_for(arguments[0])
     if not is_on_tape:
         tensors = tensors_in((*arguments, *keywords.values()))

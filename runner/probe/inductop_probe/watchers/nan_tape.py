@@ -176,7 +176,7 @@ class Tape:
         """Before the call, which may change its arguments."""
         self._copies_left = _MOST_COPIES_A_CALL
         held = self._bytes
-        stand_ins = tuple(map(self._stand_in, arguments)), self._stand_in(keywords) if keywords else {}
+        stand_ins = tuple(map(self._stand_in, arguments)), keywords and self._stand_in(keywords)
         call = RecordedCall(function, stand_ins, is_op=is_op, may_draw=may_draw)
         call.bytes = self._bytes - held
         self.is_full = self.is_full or self._bytes > _MOST_BYTES

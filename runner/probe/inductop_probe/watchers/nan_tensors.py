@@ -78,7 +78,8 @@ def replace(value: Any, wanted: Any, change: Callable[[Any], Any]) -> Any:
     if kind is list:
         return [replace(item, wanted, change) for item in value]
     if kind is dict or kind is OrderedDict:
-        return kind({name: replace(item, wanted, change) for name, item in value.items()})
+        items = {name: replace(item, wanted, change) for name, item in value.items()}
+        return items if kind is dict else OrderedDict(items)
     if issubclass(kind, tuple) and hasattr(value, "_make"):
         return value._make([replace(item, wanted, change) for item in value])
     return change(value) if issubclass(kind, wanted) else value
