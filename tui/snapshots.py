@@ -125,7 +125,7 @@ class Snapshots:
         amount = counted(lines, "line") if monitor.progress is None else f"reading {monitor.progress:.0%}"
         return [
             Span("" if self.rank is None else f"rank {self.rank} only (esc) · ", "accent"),
-            Span("replay of a real GPU run · " if self._replay else "", "warn"),
+            Span("replay of a real GPU run, compiling sped up · " if self._replay else "", "warn"),
             Span(joined(None if self._replay else name, "ended" if monitor.ended else None, amount), "dim"),
         ]
 
