@@ -82,7 +82,7 @@ def _all_exited_cleanly(found: Round, requests: Requests) -> bool:
 def where_it_is(run: Run, now: float | None) -> Stuck | None:
     """For a job that had fallen quiet when its stacks were taken, and has not gone on since."""
     job, found = run.job, latest_round(run, now)
-    if job is None or found is None or went_on(job, found):
+    if job is None or found is None or went_on(run, job, found):
         return None
     if is_being_answered(run, found.request):
         return None
@@ -90,10 +90,12 @@ def where_it_is(run: Run, now: float | None) -> Stuck | None:
     return describe_round(found) if found.request.time - last_output >= _LEAST_SILENCE_S else None
 
 
-def went_on(job: Job, found: Round) -> bool:
-    """It has printed since, other than what a job prints as it is being killed."""
+def went_on(run: Run, job: Job, found: Round) -> bool:
+    """It has taken a step since, or printed something other than what a job prints as it is being killed."""
     dying_since = job.ending.time - _DYING_S if job.ending else math.inf
-    return any(found.request.time < tick.time < dying_since for tick in job.clock)
+    last_steps = (counted.counts[-1] for counted in run.counted_steps.values() if counted.counts)
+    has_printed = any(found.request.time < tick.time < dying_since for tick in job.clock)
+    return has_printed or any(found.request.time < step.time for step in last_steps)
 
 
 def describe_round(found: Round) -> Stuck | None:

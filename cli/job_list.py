@@ -4,9 +4,10 @@ import math
 import sys
 import time
 
+from ..model.listing import Summary
+from ..model.run import Run
 from ..runner.listing.job_list import JobList
 from ..views.job_list import in_order, jobs_sheet
-from ..views.summary import summarise
 from .attach import has_keyboard, has_screen, take_terminal
 from .notices import say
 
@@ -15,16 +16,22 @@ _MOST_SECONDS_IN_PRINT = 4.0
 _MOST_SECONDS_ON_SCREEN = 60.0
 
 
+def _summarise(run: Run, now: float | None) -> Summary:
+    from ..views.summary import summarise  # it loads all of the analysis, which the first rows need not wait for
+
+    return summarise(run, now)
+
+
 def list_jobs(paths: list[str], form: str | None) -> int:
     if form is None and has_screen() and has_keyboard():
         from ..tui.app import Inductop
 
-        with JobList(paths, summarise, most_seconds_a_job=_MOST_SECONDS_ON_SCREEN) as job_list:
+        with JobList(paths, _summarise, most_seconds_a_job=_MOST_SECONDS_ON_SCREEN) as job_list:
             take_terminal()
             app = Inductop(job_list)
             app.run()
         return app.return_code or 0
-    with JobList(paths, summarise, most_seconds_a_job=_MOST_SECONDS_IN_PRINT) as job_list:
+    with JobList(paths, _summarise, most_seconds_a_job=_MOST_SECONDS_IN_PRINT) as job_list:
         job_list.look()
         job_list.read(math.inf)
     for notice in job_list.notices:

@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Iterable
 from functools import partial
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
@@ -17,22 +17,20 @@ from ..runner.errors import InputError
 from ..runner.listing.job_list import JobList
 from ..runner.listing.open_files import is_running
 from ..runner.logs.monitor import Monitor
-from ..views.insights import insights_sheet
-from ..views.panes import QUESTIONS
 from ..views.sheet.cells import View, ViewOptions
 from .base_app import BaseApp
-from .help import help_sheet
 from .home import Home, Page
-from .watch import Watch
 
-_FOR_ONE_JOB = {"ask", "insights", "diff", "stop_job", "answer_job"}
+if TYPE_CHECKING:
+    from .watch import Watch
+
+_FOR_ONE_JOB = {"insights", "diff", "stop_job", "answer_job"}
 
 
 class Inductop(BaseApp):
     TITLE = "inductop"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("A", "answer_job", "answer"),
-        *(Binding(question.key, f"ask({question.subject!r})", question.subject) for question in QUESTIONS),
         Binding("question_mark", "help", "help", key_display="?"),
         Binding("q", "quit", "quit"),
         Binding("ctrl+c", "quit", show=False),
@@ -49,10 +47,17 @@ class Inductop(BaseApp):
         self.watched: Watch | None = None
         self._first_screen: Screen[None]
         if isinstance(shown, Monitor):
-            self.watched = Watch(self, shown, replay=replay)
+            self.watched = self._new_watch(shown, replay=replay)
             self._first_screen = self.watched.dashboard
         else:
             self._first_screen = Home(self, shown, self._open_job, self._compare_jobs)
+
+    def _new_watch(self, monitor: Monitor, *, replay: bool = False, listed: ListedJob | None = None) -> "Watch":
+        from .watch import Watch  # it loads every pane, which the list of jobs must not wait for
+
+        if listed:
+            return Watch(self, monitor, has_writer=partial(is_running, listed.pid), leave=self._leave_job)
+        return Watch(self, monitor, replay=replay)
 
     def get_default_screen(self) -> Screen[None]:
         return self._first_screen
@@ -60,6 +65,8 @@ class Inductop(BaseApp):
     def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
         yield SystemCommand("Help", "Every key, and how to read the panes", self.action_help)
         if watched := self.watched:
+            from ..views.panes import QUESTIONS
+
             yield SystemCommand("Log", "Open the raw log at its end", lambda: watched.open_log(None))
             yield SystemCommand(
                 "Was tuning worth it?", "Seconds spent against microseconds won; the shortlist", self.action_insights
@@ -109,7 +116,7 @@ class Inductop(BaseApp):
         if self.watched:  # another was opened while these two were read
             monitor.close()
             return
-        self.watched = Watch(self, monitor, has_writer=partial(is_running, job.pid), leave=self._leave_job)
+        self.watched = self._new_watch(monitor, listed=job)
         await self.push_screen(self.watched.dashboard)
         await self.watched.start(first_view)
 
@@ -125,6 +132,8 @@ class Inductop(BaseApp):
             self.set_timer(1, gc.collect)  # by then its screens are gone; unasked, a full collection may never come
 
     async def action_help(self) -> None:
+        from .help import help_sheet
+
         if self.watched:
             await self.watched.toggle_view(help_sheet)
         elif isinstance(self.screen, Page):
@@ -133,12 +142,10 @@ class Inductop(BaseApp):
             await self.push_screen(Page(help_sheet(Run(), ViewOptions())))
 
     async def action_insights(self) -> None:
+        from ..views.insights import insights_sheet
+
         if self.watched:
             await self.watched.toggle_view(insights_sheet)
-
-    async def action_ask(self, subject: str) -> None:
-        if self.watched:
-            await self.watched.ask(next(question for question in QUESTIONS if question.subject == subject))
 
     def action_diff(self) -> None:
         from .comparison import compare_with_choice

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from ..model.place import Place
+from ..views.panes import Question
 from ..views.sheet.cells import View
 
 
@@ -22,6 +23,8 @@ class Host(Protocol):
     async def open_view(self, view: View) -> None: ...
 
     async def open_log(self, place: Place | None, *, search: bool = False) -> None: ...
+
+    async def ask(self, question: Question) -> None: ...
 
     def tell(self, message: str) -> None: ...
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
+from ..views.panes import QUESTIONS
 from ..views.sheet.cells import Sheet, View, ViewOptions
 from .host import Host
 from .key_line import KeyLine
@@ -19,6 +20,7 @@ class SheetScreen(Screen[None]):
         Binding("l", "log", "log"),
         Binding("slash", "search", "search", key_display="/"),
         Binding("y", "copy", "copy"),
+        *(Binding(question.key, f"ask({question.subject!r})", question.subject) for question in QUESTIONS),
         Binding("L,F", "follow", show=False),
         Binding("e", "edit", "edit"),
         Binding("s", "sort", show=False),
@@ -99,6 +101,9 @@ class SheetScreen(Screen[None]):
         window = self.current.window
         window.move_to(window.cursor)
         await self.host.open_log((window.row and window.row.place) or window.sheet.place)
+
+    async def action_ask(self, subject: str) -> None:
+        await self.host.ask(next(question for question in QUESTIONS if question.subject == subject))
 
     async def action_follow(self) -> None:
         await self.host.open_log(None)

@@ -72,7 +72,7 @@ def _is_routine(run: Run, job: Job, found: Round) -> bool:
         return False
     if job.ending and job.ending.code == 0 and not job.ending.stopped:
         return True
-    return went_on(job, found) and explaining_round(run) is None
+    return went_on(run, job, found) and explaining_round(run) is None
 
 
 def _when(job: Job, found: Round, options: ViewOptions) -> str:

@@ -8,6 +8,7 @@ from inductop.model.place import Place
 from inductop.model.requests import Process, ProcessId, Reply, Request
 from inductop.model.run import Run
 from inductop.model.stacks import Collective, GroupProgress, ProcessStacks, Thread
+from inductop.model.step_counts import CountedSteps, StepCount
 
 C10D = "/env/site-packages/torch/distributed/distributed_c10d.py"
 
@@ -135,4 +136,12 @@ def test_stacks_say_where_a_job_is_only_while_it_stays_quiet():
     run.job.clock.append(Tick(60, 1, 1))
     assert where_it_is(run, 200).text == "rank 0 is in train.py:5"
     run.job.clock.append(Tick(110, 2, 2))
+    assert where_it_is(run, 200) is None
+
+
+def test_a_silent_job_that_takes_steps_is_not_where_its_stacks_were():
+    run = asked((5, None))
+    run.counted_steps[ProcessId("0", 7)] = counted = CountedSteps(0, [StepCount(90, 1)])
+    assert where_it_is(run, 200).text == "rank 0 is in train.py:5"
+    counted.counts.append(StepCount(150, 83))
     assert where_it_is(run, 200) is None
