@@ -7,7 +7,7 @@ from typing import Any
 from ...model.incidents import Frame
 from ...model.kernels import KernelSource, KernelTime, KernelUse, Profile, Setup
 from ...model.text import printable
-from .reader import Handler, Reader, Record, whole
+from .reader import Handler, Reader, Record, frames_of, whole
 
 _GENERATED = re.compile(r"/c[a-z0-9]{51}\.py$|^<eval_with_key>")
 # The profiler gives C++'s names. Those of the c10 namespace are otherwise torch's own.
@@ -32,7 +32,7 @@ class KernelsReader(Reader):
         stacks = [_frames(stack) for stack in record.get("stacks", ())]
         uses: dict[int, list[KernelUse]] = {}  # by the kernel's position
         for position, *fields in record.get("operators", ()):
-            uses.setdefault(position, []).append(_use(stacks, *fields))
+            uses.setdefault(position, []).append(_use(stacks, fields))
         profile = Profile(
             str(record["request"]),
             self.recording.process(record, host).id,
@@ -76,11 +76,9 @@ def _kernel(uses: list[KernelUse], name: str, calls: int, nanoseconds: int, sour
     return KernelTime(printable(name), max(1, int(calls)), int(nanoseconds) / 1e9, source or None, tuple(uses))
 
 
-def _use(
-    stacks: list[tuple[Frame, ...]], calls: int, nanoseconds: int, op_calls: int, op: str, *more: Any
-) -> KernelUse:
-    shapes, dtypes, within, in_optimizer = more[:4]
-    positions: list[int] = more[4]
+def _use(stacks: list[tuple[Frame, ...]], fields: list[Any]) -> KernelUse:
+    calls, nanoseconds, op_calls, op, shapes, dtypes, within, in_optimizer = fields[:8]
+    positions: list[int] = fields[8]
     tensors = [(tuple(map(int, shape)), _dtype(dtype)) for shape, dtype in zip(shapes, dtypes, strict=False) if shape]
     return KernelUse(
         max(1, int(calls)),
@@ -100,5 +98,4 @@ def _dtype(name: str) -> str:
 
 def _frames(stack: list[list[Any]]) -> tuple[Frame, ...]:
     """Without the code that a compiler generated, which the user cannot change."""
-    frames = (Frame(printable(path), int(line), printable(function)) for path, line, function in stack)
-    return tuple(frame for frame in frames if not _GENERATED.search(frame.path))
+    return tuple(frame for frame in frames_of(stack) if not _GENERATED.search(frame.path))
