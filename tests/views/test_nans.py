@@ -10,6 +10,7 @@ from inductop.analysis.verdict import judge
 from inductop.cli.reports.as_json import report_data
 from inductop.model.job import Ending
 from inductop.model.run import Run
+from inductop.runner.logs.monitor import Monitor
 from inductop.views.headline import headline
 from inductop.views.nans import nan_pane
 from inductop.views.sheet.cells import ViewOptions
@@ -120,6 +121,13 @@ def test_the_advice_follows_the_op(fields, advice):
 
 def test_an_op_with_no_known_fault_gets_no_advice():
     assert said(ended(nan(start=op("linalg_cholesky_ex")))).advice is None
+
+
+def test_the_checkpoint_to_resume_from_goes_by_the_origin_and_not_by_the_last_printed_loss():
+    with Monitor([str(ON_A_GPU)], follow=False) as monitor:
+        head = said(monitor.read_all())
+    assert head.advice.endswith("resume from a checkpoint saved before step 241")
+    assert not any("last good" in fact for fact in head.facts)
 
 
 @asynchronous

@@ -4,6 +4,7 @@ import math
 import shlex
 from typing import NamedTuple
 
+from ...analysis.nans import nan_events
 from ...analysis.steps.divergence import Divergence, not_finite
 from ...analysis.steps.memory import PrintedMemory, printed_memory
 from ...analysis.steps.progress import progress_of
@@ -71,11 +72,22 @@ def _diverged(run: Run, found: Divergence) -> Alarm:
     value = "NaN" if math.isnan(streak.value) else "infinite"
     text = f"{what} has been {value} since {_when(training, streak.first)}{_EXCUSES[found.excuse]}"
     text += f", {where(run, found.place)}"
+    if began := _step_of_origin(run, found):
+        advice = f"resume from a checkpoint saved before step {began:,}" if began > 1 else None
+        return Alarm("not finite", text, found.place, advice, found.fatal)
     if streak.last_good:
         last_good = _when(training, streak.last_good).replace(f"{training.noun} ", "", 1)
         text += f"; the last good {training.noun} was {last_good}"
     advice = "; ".join(filter(None, (_resume_advice(found), None if run.nan_search else _rerun_advice(run))))
     return Alarm("not finite", text, found.place, advice, found.fatal)
+
+
+def _step_of_origin(run: Run, found: Divergence) -> int | None:
+    """As `--find-nan` saw it, if it fits the printed steps. Those may count from 0, or from where the job resumed."""
+    step = next((event.origin.step for event in nan_events(run) if event.is_fatal), None)
+    good = found.streak.last_good
+    earliest = found.training.position(good)[1] if good else 1
+    return step if step and earliest <= step <= found.streak.step + 1 else None
 
 
 def _when(training: Training, sample: Sample) -> str:
