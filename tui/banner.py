@@ -70,7 +70,7 @@ class Banner(Painted):
             lines.append([])
         status, setting = spans(self._status), spans(Span(head.setting, "dim"))
         is_routine = all(span.tone == "dim" for span in status)
-        can_grow = not is_routine or len(lines) < 3 or self.screen.size.height >= _LOW
+        can_grow = not is_routine or (len(lines) < 3 and not head.best_fix) or self.screen.size.height >= _LOW
 
         def room_for(aside: Spans) -> list[int]:
             """A wide gap keeps it from reading as part of the line."""
