@@ -24,7 +24,6 @@ TITLE = "Time"
 _BUSY, _OTHER = "GPU busy", "other"
 _NAMES: dict[Activity, str] = {
     "loader": "data",
-    "gc": "collector",
     "sync": "syncs",
     "copy": "copies",
     "wait": "waiting",
@@ -55,7 +54,7 @@ def time_pane(run: Run, options: ViewOptions) -> Sheet:
 
 
 def lines_sheet(run: Run, options: ViewOptions) -> Sheet:
-    """The answer to a close look: the whole run's lines and fixes, and those few seconds beside them."""
+    """The answer to `t`: the whole run's lines and fixes, and those few seconds beside them."""
     notes = unanswered(run, options, CloseLook, "the job has not imported torch")
     ranks = _ranks(run, options)
     if not ranks:
@@ -66,7 +65,7 @@ def lines_sheet(run: Run, options: ViewOptions) -> Sheet:
     if found := latest_close_look(run, shown.process):
         look, breakdown = found
         when = joined(f"the {duration(breakdown.seconds)} when asked", age(look, run, options))
-        above.append([Span(f"{when}:  ", "dim"), *_legend(breakdown)])
+        above.append([Span(f"{when}:  ", "dim"), *_legend(breakdown, breakdown.step_s)])
     if shown.not_queried and shown.breakdown.on_gpu:
         above.append(Span(f"the GPU's queue is not queried: {shown.not_queried}", "dim"))
     for fix in ranked_fixes(run, options):
@@ -90,7 +89,7 @@ def _losing_most(ranks: list[RankTime]) -> RankTime:
 
 
 def _summary(shown: RankTime) -> Spans:
-    step_s, seconds = shown.breakdown.step_s, shown.breakdown.seconds
+    step_s, seconds = shown.step_s, shown.breakdown.seconds
     pace = f"{short_duration(step_s)} a step" if step_s else None
     return [Span(joined(on_ranks([shown.rank]), pace, f"over {duration(seconds)}"))]
 
@@ -113,10 +112,10 @@ def _rank_sheet(shown: RankTime, ranks: list[RankTime], options: ViewOptions) ->
 def _overview(shown: RankTime, ranks: list[RankTime]) -> list[Cell]:
     lines: list[Cell] = [stacked(list(_parts(shown.breakdown).values()))]
     if len(ranks) == 1:
-        return [*lines, _legend(shown.breakdown)]
+        return [*lines, _legend(shown.breakdown, shown.step_s)]
     others = [each for each in ranks if each is not shown]
     for each in (shown, *others[:_MOST_OTHER_RANKS]):
-        lines.append([Span(f"{on_ranks([each.rank])}  ", "dim"), *_legend(each.breakdown)])
+        lines.append([Span(f"{on_ranks([each.rank])}  ", "dim"), *_legend(each.breakdown, each.step_s)])
     return lines
 
 
@@ -141,11 +140,11 @@ def _parts(breakdown: Breakdown) -> dict[str, Part]:
     return parts
 
 
-def _legend(breakdown: Breakdown) -> Spans:
+def _legend(breakdown: Breakdown, step_s: float | None) -> Spans:
     line: Spans = []
     for name, part in _parts(breakdown).items():
-        steps = breakdown.steps
-        amount = short_duration(part.amount / steps) if steps else f"{part.amount / breakdown.seconds:.0%}"
+        share = part.amount / breakdown.seconds
+        amount = short_duration(share * step_s) if step_s else f"{share:.0%}"
         line += [Span(part.glyph, part.tone), Span(unbroken(f" {name} {amount}") + "  ")]
     return line
 

@@ -19,7 +19,7 @@ _LEAST_SHARE_ON_GPU, _LEAST_SHARE_ON_CPU = 0.08, 0.10
 _LEAST_SHARES: dict[Kind, float] = {"launches": 0.15, "shapes": 0.15, "sync": 0.10, "copy": 0.10, "checkpoint": 0.05}
 _LEAST_SHARE_SEEN_ONCE = 0.10
 _LEAST_SHARE_UNMEASURED = 0.25
-_LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop has this much around it, and a loader's workers would cost as much
+_LEAST_STEP_COST_ON_CPU_S = 0.002  # any loop spends this much outside the model
 _LEAST_EXTRA_FORWARD = 0.25
 _MOST_SHARE = 0.97
 
@@ -50,7 +50,7 @@ def _belongs_to_a_test(run: Run, process: ProcessId) -> bool:
 
 
 def _faults(run: Run, breakdown: Breakdown) -> list[TimeCause]:
-    """With no counted steps, less is plainly a fault: waiting may be all that a server or a launcher has to do."""
+    """With no steps and no backward pass, the job may be a server or a launcher, for which waiting is normal."""
     causes = causes_of(breakdown)
     if breakdown.steps or not causes:
         return causes
@@ -74,17 +74,17 @@ def _fix(run: Run, ranks: Sequence[RankTime], causes: dict[RankTime, TimeCause])
     if not _is_sure(share, cause, breakdown):
         return None
     is_measured = (
-        not breakdown.on_gpu or breakdown.gpu_idle is not None or is_straggler or _outlasts_queue(cause, worst)
+        not breakdown.on_gpu or breakdown.gpu_idle is not None or is_straggler or _lasts_several_steps(cause, breakdown)
     )
     if not is_measured and share < _LEAST_SHARE_UNMEASURED:
         return None
-    words = describe(run, worst, cause)
-    if words is None:
+    advice = describe(run, worst, cause)
+    if advice is None:
         return None
-    what = f"{words.what}, and the other ranks wait" if is_straggler else words.what
+    what = f"{advice.what}, and the other ranks wait" if is_straggler else advice.what
     share = min(share, _MOST_SHARE)
     gain = (share, share * breakdown.seconds) if is_measured else (None, None)
-    return Fix(cause.kind, what, words.fix, words.frames, worst.rank if is_straggler else None, *gain)
+    return Fix(cause.kind, what, advice.fix, advice.frames, worst.rank if is_straggler else None, *gain)
 
 
 def _is_sure(share: float, cause: TimeCause, breakdown: Breakdown) -> bool:
@@ -106,10 +106,10 @@ def _waits_for_it(run: Run, straggler: RankTime) -> bool:
     return run.requests.processes[straggler.process].joined
 
 
-def _outlasts_queue(cause: TimeCause, of: RankTime) -> bool:
-    """With no load to go by, the GPU may have had work queued, but not for a stall of several steps."""
-    step_s, period = of.breakdown.step_s, cause.period
-    return bool(step_s and period and period > 1 and cause.lost_s / of.breakdown.steps * period > 3 * step_s)
+def _lasts_several_steps(cause: TimeCause, breakdown: Breakdown) -> bool:
+    """Then the GPU surely idled, even if its load is unknown: its queue never holds that much work."""
+    period = cause.period or 1
+    return breakdown.steps > 0 and period > 1 and cause.lost_s * period > 3 * breakdown.seconds
 
 
 def _slower_forward(ranks: Sequence[RankTime]) -> Iterator[Fix]:

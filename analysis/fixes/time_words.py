@@ -47,10 +47,11 @@ _SETTINGS: dict[tuple[Framework, Kind], str] = {
 }
 _IN_MODEL: tuple[Kind, ...] = ("launches", "shapes")
 _LEAST_WAIT_FOR_IDLE_WORKERS = 0.25
+_LEAST_WAIT_FOR_TENSORS = 0.3
 _MOST_IDLE = 0.6  # of a look at a worker that is busy
 
 
-class Words(NamedTuple):
+class Advice(NamedTuple):
     what: str
     fix: str
     frames: tuple[Frame, ...]
@@ -64,7 +65,7 @@ class _Entry(NamedTuple):
     calls_back: bool  # it goes on into the user's own code
 
 
-def describe(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
+def describe(run: Run, rank: RankTime, cause: TimeCause) -> Advice | None:
     """None where the user could do nothing, as at a framework's line that no argument governs."""
     frames = cause.stack.frames
     if cause.kind == "loader":
@@ -72,18 +73,18 @@ def describe(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
     what, fix = _fact(cause, rank), _FIXES[cause.kind]
     if cause.kind == "gc":
         if frames and "collect(" in frames[-1].code:
-            return Words(what, "collect less often, or call gc.freeze() first", frames)
-        return Words(what, fix, ())  # the collector runs at any line
+            return Advice(what, "collect less often, or call gc.freeze() first", frames)
+        return Advice(what, fix, ())  # the collector runs at any line
     if cause.kind == "sync" and any(frame.path.endswith("/amp/grad_scaler.py") for frame in frames):
-        return Words(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
+        return Advice(what, "pass fused=True to the optimizer, which GradScaler then need not wait for", frames)
     if cause.kind == "checkpoint" and any(frame.function == "async_save" for frame in frames):
         fix = "save less often"
     if cause.kind == "batches" and (busy := _busiest(_workers_looks(run, rank, in_threads=True))):
-        return Words(f"{what}: a thread is in {_function(busy.frames)}", fix, frames + busy.frames)
+        return Advice(f"{what}: a thread is in {_function(busy.frames)}", fix, frames + busy.frames)
     entry = _framework_entry(frames)
     if entry and (setting := _SETTINGS.get((entry.framework, cause.kind))) and not entry.calls_back:
-        return Words(what, setting, frames[: entry.depth])
-    return None if entry and not entry.calls_back and cause.kind not in _IN_MODEL else Words(what, fix, frames)
+        return Advice(what, setting, frames[: entry.depth])
+    return None if entry and not entry.calls_back and cause.kind not in _IN_MODEL else Advice(what, fix, frames)
 
 
 def _framework_entry(frames: Sequence[Frame]) -> _Entry | None:
@@ -133,7 +134,8 @@ def _waiter(rank: RankTime) -> str:
 def _how_long(cause: TimeCause, rank: RankTime) -> str:
     breakdown, period = rank.breakdown, cause.period
     if not breakdown.steps:
-        return f"{min(0.99, cause.lost_s / breakdown.seconds):.0%} of the time"
+        share = min(0.99, cause.lost_s / breakdown.seconds)
+        return f"{short_duration(share * rank.step_s)} a step" if rank.step_s else f"{share:.0%} of the time"
     if len(cause.time.ticks) == 1:
         return f"{short_duration(cause.lost_s)} after step {cause.time.ticks[0]:,}"
     if period and period > 1:
@@ -149,21 +151,29 @@ def _sync_call(cause: TimeCause) -> str:
     return f".{call[1] or 'cpu'}()" if call else "reading a tensor"
 
 
-def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
+def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Advice | None:
     frames = cause.stack.frames
     entry = _framework_entry(frames)
     prefix = "dataloader_" if entry and entry.framework == "Trainer" else ""
     waits = f"{_waiter(rank)} waits {_how_long(cause, rank)} for the DataLoader"
     in_loader = [frame for frame in frames if frame.path.endswith("/torch/utils/data/dataloader.py")]
     if not in_loader:
-        return Words(f"{_waiter(rank)} waits {_how_long(cause, rank)} for its batches", _FIXES["batches"], frames)
+        return Advice(f"{_waiter(rank)} waits {_how_long(cause, rank)} for its batches", _FIXES["batches"], frames)
     if _restarts_workers(cause):
-        return Words(f"{waits} to restart its workers", f"set {prefix}persistent_workers=True", frames)
+        return Advice(f"{waits} to restart its workers", f"set {prefix}persistent_workers=True", frames)
+    if _indexes_tensors(cause):
+        if not rank.breakdown.on_gpu and cause.lost_s < _LEAST_WAIT_FOR_TENSORS * rank.breakdown.seconds:
+            return None  # any small model on a CPU spends this much
+        fix = "index the tensors a batch at a time, as in x[indices], in place of the DataLoader"
+        return Advice(f"{waits}, which takes a TensorDataset's rows one by one", fix, frames)
     has_workers = any(frame.function == "_get_data" for sample in cause.samples for frame in sample.stack.frames)
     if _fetches(cause.stack) or not has_workers:
         function = _function(frames[frames.index(in_loader[0]) :])
-        fix = f"set {prefix}num_workers to load in other processes, or do less in {function}"
-        return Words(f"{waits}, which has no workers", fix, frames)
+        how = "to load in other processes"
+        if any("dataset_iter" in frame.code for frame in frames):  # each worker would repeat an IterableDataset
+            how = "and give each worker its own part of the data by get_worker_info()"
+        fix = f"set {prefix}num_workers {how}, or do less in {function}"
+        return Advice(f"{waits}, which has no workers", fix, frames)
     looks = _workers_looks(run, rank, in_threads=False)
     busy = _busiest(looks)
     if busy is None:
@@ -172,8 +182,8 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
             return None  # they only share the model's cores
         if waiting_s < cause.lost_s / 2:
             fix = f"set {prefix}pin_memory=True, so that another thread takes them"
-            return Words(f"{waits} to hand batches over", fix, frames)
-        return Words(f"{waits}'s workers", f"raise {prefix}num_workers, or do less for each sample", frames)
+            return Advice(f"{waits} to hand batches over", fix, frames)
+        return Advice(f"{waits}'s workers", f"raise {prefix}num_workers, or do less for each sample", frames)
     workers, function = looks[-1].workers or 1, _function(busy.frames)
     cores = run.job.cores_allowed if run.job else None
     if is_waiting(busy):
@@ -183,7 +193,18 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Words | None:
     else:
         doing, fix = "busy", f"raise {prefix}num_workers, or do less in {function}"
     what = f"{waits}: its {counted(workers, 'worker')} {'is' if workers == 1 else 'are'} {doing} in {function}"
-    return Words(what, fix, frames + busy.frames)
+    return Advice(what, fix, frames + busy.frames)
+
+
+def _indexes_tensors(cause: TimeCause) -> bool:
+    """The data is a TensorDataset, and little of the time goes to code of the user's, such as a collate_fn."""
+    frames = (frame for sample in cause.samples for frame in sample.stack.frames)
+    if not any(
+        frame.path.endswith("/torch/utils/data/dataset.py") and "self.tensors" in frame.code for frame in frames
+    ):
+        return False
+    in_torch = [sample for sample in cause.samples if "/torch/utils/data/" in sample.stack.frames[-1].path]
+    return sum(sample.lost_s for sample in in_torch) > 0.75 * cause.lost_s
 
 
 def _restarts_workers(cause: TimeCause) -> bool:

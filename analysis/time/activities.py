@@ -34,7 +34,7 @@ _ENCLOSING: dict[Activity, re.Pattern[str]] = {
     "compiling": re.compile(r"/torch/_dynamo/convert_frame\.py:"),
     "checkpoint": re.compile(
         r"/torch/serialization\.py:save$|/torch/distributed/checkpoint/|/safetensors/.*:save"
-        r"|:_?(?:save|write)_\w*(?:checkpoint|ckpt|model|pretrained|weights|snapshot)$|/accelerator\.py:save_state$"
+        r"|:_?(?:save|write|dump|store)_\w*(?:checkpoint|ckpt|model|pretrained|weights|params|snapshot|state)s?$"
     ),
     "loader": re.compile(
         r"/torch/utils/data/|/accelerate/data_loader\.py:|lightning.*/loops/fetchers\.py:"

@@ -1,7 +1,7 @@
 """One process's samples, each with its activity and the part of its time in which the model stood still."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, reduce
@@ -25,6 +25,7 @@ _VALIDATION = re.compile(
 _LEAST_QUERIED_S = 1.0
 _LOAD_MARGIN = 0.02  # NVML's load is coarse
 _MOST_DISAGREEMENT = 0.25
+_MOST_OCCASIONAL_COMPILES = 3
 
 
 class StackSamples(NamedTuple):
@@ -77,14 +78,16 @@ def total_time(samples: Iterable[StackSamples]) -> StackTime:
 
 @lru_cache(maxsize=512)
 def working_part(span: SampledSpan) -> SampledSpan | None:
-    """A job with no steps, without what came before its first batch or after its last. None if it had neither."""
+    """Without steps, the time from the first use of a model or a loader to the last. None if there was no such use."""
+    if span.steps:
+        return span
     work = [
         time.ticks
         for stack, time in span.stacks.items()
         if time.ticks and activity_of(stack, on_gpu=span.on_gpu) in (*MODEL_WORK, "loader")
     ]
-    if span.steps or not work:
-        return span if span.steps else None
+    if not work:
+        return None
     first, last = min(ticks[0] for ticks in work), max(ticks[-1] for ticks in work)
     if span.steps == 0 or last - first < 2:
         return span
@@ -95,7 +98,10 @@ def working_part(span: SampledSpan) -> SampledSpan | None:
 @lru_cache(maxsize=512)
 def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
     samples = [StackSamples(stack, time, activity_of(stack, on_gpu=span.on_gpu)) for stack, time in span.stacks.items()]
-    samples, seconds, steps = _with_python(samples), span.seconds, span.steps or 0
+    steps = span.steps or 0
+    if steps:
+        samples = _without_occasional_compiles(samples)
+    samples, seconds = _with_python(samples), sum(sample.time.seconds for sample in samples)
     if not span.on_gpu:
         samples = _with_loops_over_values(samples)
     if steps:
@@ -103,16 +109,23 @@ def breakdown_of(span: SampledSpan, card_idle: float | None) -> Breakdown:
     lost = [_plainly_lost_s(sample, span.on_gpu) for sample in samples]
     if not span.on_gpu or card_idle is None:
         return Breakdown(_with_lost(samples, lost), seconds, steps, span.on_gpu, None, has_queue=False)
-    idle_s = card_idle * seconds
+    idle_s = max(0, card_idle * span.seconds - (span.seconds - seconds))  # the card idled during those compiles
     if (idle := _idle_by_queue(samples, lost)) and (idle := _as_far_as_load_agrees(samples, idle, idle_s)):
         return Breakdown(_with_lost(samples, idle), seconds, steps, True, sum(idle) / seconds, has_queue=True)
     outside_s = sum(sample.time.seconds for sample in samples if sample.activity not in MODEL_WORK)
     lost = _with_more_in_model(samples, _scaled_down(lost, idle_s), idle_s - outside_s)
-    return Breakdown(_with_lost(samples, lost), seconds, steps, True, card_idle, has_queue=False)
+    return Breakdown(_with_lost(samples, lost), seconds, steps, True, idle_s / seconds, has_queue=False)
+
+
+def _without_occasional_compiles(samples: list[StackSamples]) -> list[StackSamples]:
+    """A recompile is no part of a step, unless the job keeps compiling."""
+    compiling = total_time(sample for sample in samples if sample.activity == "compiling")
+    others = [sample for sample in samples if sample.activity != "compiling"]
+    return others if len(compiling.ticks) <= _MOST_OCCASIONAL_COMPILES and total_time(others).seconds else samples
 
 
 def _as_far_as_load_agrees(samples: list[StackSamples], idle: list[float], card_idle_s: float) -> list[float] | None:
-    """A job that works on another stream leaves the default one empty, so the card's load has the last word."""
+    """A job that works on another stream leaves the default one empty, so idle time is limited by the card's load."""
     total, model = total_time(samples), total_time(each for each in samples if each.activity in MODEL_WORK)
     # NVML counts it as load when memory is freed and allocated again.
     most_s = card_idle_s + sum(each.time.seconds for each in samples if each.activity == "empty_cache")
@@ -164,7 +177,10 @@ def line_and_activity(sample: StackSamples) -> tuple[Frame | None, Activity]:
 
 
 def _with_loops_over_values(samples: list[StackSamples]) -> list[StackSamples]:
-    """Such a loop lets go of the GIL at each element. But on a CPU one read is too quick to be sampled often."""
+    """A loop that reads a tensor element by element is Python work, although it releases the GIL at each read.
+
+    On a CPU a single read is too quick to be sampled often, so frequent samples there mean such a loop.
+    """
     loop = functions_in(sample for sample in samples if sample.activity in MODEL_WORK)
     by_place: defaultdict[object, list[StackSamples]] = defaultdict(list)
     for sample in samples:
@@ -200,7 +216,10 @@ def _with_validation(samples: list[StackSamples], step_s: float) -> list[StackSa
 
 
 def _steps_with_extra_calls(samples: list[StackSamples], training: set[tuple[str, str]], step_s: float) -> set[int]:
-    """On a GPU such a call is quick, and seldom sampled. The steps then show in the line that waits for it."""
+    """The steps that call the model from a line that most steps skip.
+
+    On a GPU that call returns quickly and is seldom sampled, so the line that waits for its result is used too.
+    """
 
     def by_line(*activities: Activity) -> list[StackTime]:
         chosen = (sample for sample in samples if sample.activity in activities)
@@ -209,11 +228,13 @@ def _steps_with_extra_calls(samples: list[StackSamples], training: set[tuple[str
 
     calls = by_line("forward")
     steps: set[int] = set()
-    for time in calls if len(calls) > 1 else ():
+    if len(calls) < 2:
+        return steps
+    for time in calls:
         is_occasional = period_of(time) not in (None, 1) or (len(time.ticks) == 1 and time.seconds > 3 * step_s)
         if is_occasional and time.seconds > 4 * SAMPLE_S:
             steps.update(time.ticks)
-    for time in by_line("sync") if len(calls) > 1 else ():
+    for time in by_line("sync"):
         if period_of(time) not in (None, 1) and any(set(call.ticks[-2:]) <= set(time.ticks) for call in calls):
             steps.update(time.ticks)
     return steps
@@ -259,20 +280,17 @@ def _plainly_lost_s(sample: StackSamples, on_gpu: bool) -> float:
 
 
 def _idle_by_queue(samples: list[StackSamples], plainly_lost: list[float]) -> list[float] | None:
-    """The queue is queried in bursts, and the samples taken between them are taken to be alike."""
-    queried: Counter[Activity] = Counter()
-    empty: Counter[Activity] = Counter()
-    for sample in samples:
-        queried[sample.activity] += round(1000 * sample.time.queried_s)
-        empty[sample.activity] += round(1000 * sample.time.empty_s)
-    if queried.total() < 1000 * _LEAST_QUERIED_S:
+    """The queue is queried in bursts, and the samples between them are assumed to be alike."""
+    queried = _by_activity((sample.activity, sample.time.queried_s) for sample in samples)
+    empty = _by_activity((sample.activity, sample.time.empty_s) for sample in samples)
+    if sum(queried.values()) < _LEAST_QUERIED_S:
         return None
     idle: list[float] = []
     for (_, time, activity, *_), plainly_lost_s in zip(samples, plainly_lost, strict=True):
         if time.queried_s:
             idle.append(time.seconds * time.empty_s / time.queried_s)
-        elif queried[activity]:
-            idle.append(time.seconds * empty[activity] / queried[activity])
+        elif activity in queried:
+            idle.append(time.seconds * empty.get(activity, 0) / queried[activity])
         else:
             idle.append(plainly_lost_s)
     return idle

@@ -39,7 +39,7 @@ _MAKES_BATCHES = re.compile(
 )
 _TAKES_A_BATCH = re.compile(r"for .+ in |.*\bnext\(")
 _LOGS = re.compile(r"_?(?:log|report|plot)(?:_\w+)?$")
-# Each with a share of the forward pass's idle time that merely launching it does not take.
+# Each with the share of the forward pass's idle time above which launching alone cannot explain it.
 _PLANNED_BY_CUDNN = {re.compile(r"scaled_dot_product_attention$"): 0.45, re.compile(r"conv\w*[123]d$"): 0.7}
 _NEIGHBOURING_LINES = 2
 _SWITCH_INTERVAL_S = 0.005
@@ -49,7 +49,7 @@ _SWITCH_INTERVAL_S = 0.005
 class TimeCause:
     kind: Kind
     lost_s: float
-    stack: SampledStack  # the heaviest of its heaviest line
+    stack: SampledStack  # of the line that loses most, the stack that loses most
     samples: list[StackSamples]
     time: StackTime
     function: str | None = None  # the user's own, which the training loop calls and which holds all of it
@@ -165,9 +165,10 @@ def _unseen_python_s(samples: list[StackSamples], breakdown: Breakdown) -> float
 
 
 def _with_launches(causes: list[TimeCause], model: list[StackSamples], breakdown: Breakdown) -> list[TimeCause]:
-    """The GPU idles in the model's own lines when they cannot launch fast enough, or never get ahead.
+    """Assigns the time for which the GPU idles in the model's own lines.
 
-    They never get ahead if a line waits for the GPU at each step. The time that it waits would cover that idling.
+    If a line waits for the GPU at each step, the idling is that line's: without the wait, Python would have used that
+    time to queue kernels ahead. The rest is due to cuDNN's planning, or to launches that are too slow.
     """
     idle_s, forward = _lost_s(model), [sample for sample in model if sample.activity == "forward"]
     idle_s -= sum(cause.lost_s - _lost_s(cause.samples) for cause in causes if cause.kind != "copy")  # unseen Python

@@ -12,6 +12,7 @@ from ...model.kernels import Profile
 from ...model.requests import ProcessId
 from ...model.run import Run
 from ...model.time_samples import CloseLook, SampledProcess, SampledSpan
+from ..steps.pace import speed_of
 from ..steps.trainings import training_of
 from .breakdown import Breakdown, breakdown_of, working_part
 
@@ -26,6 +27,7 @@ class RankTime(NamedTuple):
     rank: int | None
     breakdown: Breakdown
     not_queried: str | None  # why its GPU's queue is left alone
+    step_s: float | None  # by the probe's count, or else by the log
 
 
 def rank_times(run: Run) -> list[RankTime]:
@@ -35,21 +37,27 @@ def rank_times(run: Run) -> list[RankTime]:
     for process, sampled in run.sampled.items():
         span = _span(sampled)
         working = span and working_part(span)
-        if (
-            span
-            and (working or process in asked or logs_a_loss(run))
-            and (seconds := (working or span).seconds) >= _LEAST_SAMPLED_S
-        ):
-            merit = bool(span.steps), bool(working), seconds
-            if sampled.rank not in chosen or merit > chosen[sampled.rank][0]:
-                chosen[sampled.rank] = merit, process, working or span
+        if not span or not (working or process in asked or logs_a_loss(run)):
+            continue
+        span = working or span
+        preference = bool(span.steps), bool(working), span.seconds
+        is_best = sampled.rank not in chosen or preference > chosen[sampled.rank][0]
+        if is_best and span.seconds >= _LEAST_SAMPLED_S:
+            chosen[sampled.rank] = preference, process, span
     if len(chosen) > 1:
         chosen.pop(None, None)  # the launcher
     cards = _cards(run, [process for _, process, _ in chosen.values()])
-    return [
-        RankTime(process, rank, _breakdown(run, span, cards[process]), run.sampled[process].not_queried)
-        for rank, (_, process, span) in sorted(chosen.items(), key=lambda item: item[0] or 0)
-    ]
+    ranks: list[RankTime] = []
+    for rank, (_, process, span) in sorted(chosen.items(), key=lambda item: item[0] or 0):
+        breakdown = _breakdown(run, span, cards[process])
+        step_s = breakdown.step_s or _logged_step_s(run)
+        ranks.append(RankTime(process, rank, breakdown, run.sampled[process].not_queried, step_s))
+    return ranks
+
+
+def _logged_step_s(run: Run) -> float | None:
+    training = training_of(run)
+    return speed_of(run, training).seconds if training else None
 
 
 def logs_a_loss(run: Run) -> bool:

@@ -9,6 +9,7 @@ from json_kit import report_object
 
 from inductop.analysis.fixes.time import time_fixes
 from inductop.analysis.time.processes import gpu_idle_share, rank_times
+from inductop.runner.logs.monitor import Monitor
 from inductop.runner.store.saved import SavedRun
 from inductop.views.sheet.cells import ViewOptions
 from inductop.views.time import lines_sheet, time_pane
@@ -204,3 +205,38 @@ def test_a_training_that_then_runs_tests_is_advised_but_a_tests_child_is_not():
     trainer.parent = 2
     assert kinds(fed({"kind": "ran tests", "pid": 1}, run=run)) == ["checkpoint"]
     assert kinds(fed({"kind": "ran tests", "pid": 2}, run=run)) == []
+
+
+def test_a_recompile_is_no_part_of_a_step_unless_the_job_keeps_compiling():
+    assert rank_times(sampled(([], "<compile>", 4, 4, [50])))[0].step_s == pytest.approx(0.06)
+    assert rank_times(sampled(([], "<compile>", 4, 4, EVERY_STEP)))[0].step_s == pytest.approx(0.1)
+
+
+def test_a_checkpoint_is_known_by_its_functions_name_but_reading_a_state_dict_is_none():
+    assert kinds(sampled(([own(12), own(3, "dump_state")], "pickle.dump", 3, 3, [25, 50, 75]))) == ["checkpoint"]
+    assert kinds(sampled(([own(12), own(3, "_save_to_state_dict")], "", 3, 3, EVERY_STEP))) == ["python"]
+
+
+@pytest.mark.parametrize(("code", "must_split"), [("next(self.dataset_iter)", True), ("self.dataset[idx]", False)])
+def test_workers_are_advised_for_an_iterable_dataset_only_with_a_split(code, must_split):
+    fetch = (f"{LIBRARIES}/torch/utils/data/_utils/fetch.py", 1, "fetch", code)
+    (fix,) = time_fixes(sampled(([own(9), LOADER[0], fetch, own(3, "read")], "", 4, 0, EVERY_STEP)))
+    assert "num_workers" in fix.fix
+    assert ("get_worker_info" in fix.fix) == must_split
+
+
+def test_without_counted_steps_the_log_gives_the_time_of_a_step(tmp_path):
+    log = tmp_path / "train.log"
+    log.write_text("".join(f"step {step} loss {1 / step:.4f} step_time 100 ms\n" for step in range(1, 100)))
+    with Monitor([str(log)], follow=False) as monitor:
+        run = monitor.read_all()
+    run.sampled = sampled(([own(12), own(3, "score")], "", 4, 4, [0, 50, 98, 99]), steps=None).sampled
+    assert rank_times(run)[0].step_s == pytest.approx(0.1)
+    assert "your code 40 ms" in text_of(time_pane(run, ViewOptions()))
+
+
+def test_tensors_in_memory_need_no_workers():
+    row = (f"{LIBRARIES}/torch/utils/data/dataset.py", 1, "__getitem__", "tensor[index] for tensor in self.tensors")
+    assert kinds(sampled(([own(9), LOADER[0], row], "", 2, 0, EVERY_STEP))) == []
+    (fix,) = time_fixes(sampled(([own(9), LOADER[0], row], "", 6, 0, EVERY_STEP)))
+    assert "a batch at a time" in fix.fix

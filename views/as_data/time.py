@@ -32,6 +32,7 @@ def _rank(rank: RankTime, run: Run) -> Json:
         "pid": rank.process.pid,
         "rank": rank.rank,
         **_breakdown(rank.breakdown),
+        "step_seconds": rank.step_s,
         "not_queried": rank.not_queried,
         "when_asked": _breakdown(close_look[1]) if close_look else None,
     }

@@ -40,8 +40,8 @@ class _Steps:
 
 class _Counter:
     inside: set[int]  # the threads that are in an optimizer's step, which may call another's
-    leader: Any  # a weak reference to the optimizer that is counted
-    followers: set[int]  # the ids of the others that have stepped since it did
+    counted: Any  # a weak reference to the optimizer that is counted
+    others: set[int]  # the ids of the others that have stepped since it did
     durations: list[float]
     activities: int  # how many compiles and tunings had begun by then
     settled_at: tuple[int, float]  # the count and Unix time after the last step that compiled
@@ -96,8 +96,8 @@ def watch(_: str, torch: Any) -> None:
 
 def _reset() -> None:
     Steps.count, Steps.is_steady, Steps.ended, Steps.thread = 0, False, 0.0, None
-    _counter.inside, _counter.followers, _counter.durations = set(), set(), []
-    _counter.leader = None
+    _counter.inside, _counter.others, _counter.durations = set(), set(), []
+    _counter.counted = None
 
 
 def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) -> Any:
@@ -132,13 +132,13 @@ def _counted(step: Any, optimizer_position: int, is_traced: Callable[[], bool]) 
 
 def _stepped(optimizer: Any) -> None:
     """Of several optimizers, the one that steps most often is counted, and of equals the first."""
-    leader = _counter.leader and _counter.leader()
-    if leader is not optimizer:
-        if leader is not None and id(optimizer) not in _counter.followers:
-            _counter.followers.add(id(optimizer))
+    counted = _counter.counted and _counter.counted()
+    if counted is not optimizer:
+        if counted is not None and id(optimizer) not in _counter.others:
+            _counter.others.add(id(optimizer))
             return
-        _counter.leader = ref(optimizer)
-    _counter.followers.clear()
+        _counter.counted = ref(optimizer)
+    _counter.others.clear()
     _count_step()
     if _at_step_end:
         _call(_at_step_end, optimizer)

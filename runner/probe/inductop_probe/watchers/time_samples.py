@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _SUBJECT = "time by line"
 _SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.05, 0.25
-_CLOSE_INTERVAL_S, _CLOSE_LOOK_S = 0.005, 3.0
+_ASKED_INTERVAL_S, _ASKED_FOR_S = 0.005, 3.0
 _SHORTEST_WINDOW_S, _LONGEST_WINDOW_S = 1.0, 600.0
 _SAMPLES_AT_ONCE = 20
 _BURST_S = 10.0
@@ -45,7 +45,7 @@ class _Sample:
 
     time: float
     late_s: float
-    seconds: float  # that it stands for
+    seconds: float  # its weight: the time until the next one is due
     calls: Calls | None  # None during a profile
     step: int | None  # None until steps are steady
     is_compiling: bool
@@ -99,13 +99,13 @@ class _Sampler:
                 if ThisProcess.test is not None:
                     break
                 self._add_up(samples)
-                self._tend(now)
+                self._start_what_is_due(now)
         self._add_up(samples)
         if self._windows.step is not None or self._windows.window_began > self._windows.began:
             self._end_window(monotonic())
 
     def _random_interval(self) -> float:
-        """Or the samples could keep step with the job. The job's own generator must not be touched."""
+        """A fixed one could hit the same part of each step. `random` is not used, since its state is the job's."""
         self._random = (self._random * 48271 + 1) % 2147483647
         return self._interval_s * (0.5 + self._random / 2147483647)
 
@@ -116,7 +116,7 @@ class _Sampler:
         sample.step = Steps.count if Steps.is_steady else None
         sample.is_compiling, sample.collections = bool(ThisProcess.under_way), _full_collections()
         sample.calls = sample.is_empty = None
-        if self._pid not in KernelsWatch.profiling:  # that slows the job, and must end in a CUDA call of the job's
+        if self._pid not in KernelsWatch.profiling:  # a profile slows the job, and a query could disturb it
             frames = current_frames()
             sample.calls = calls_at(frames[self._thread]) if self._thread in frames else None
             frames.clear()
@@ -139,21 +139,21 @@ class _Sampler:
                 windows.add(stack, Total(sample.seconds, tick, in_python=in_python, is_empty=sample.is_empty))
         samples.clear()
 
-    def _tend(self, now: float) -> None:
-        """Ends the window, and begins a close look or a burst of queries, as each falls due."""
+    def _start_what_is_due(self, now: float) -> None:
+        """Ends the window, and begins the faster sampling for a request, or a burst of queries."""
         age_s, window_s = now - self._windows.began, now - self._windows.window_began
         if self._answering:
-            if window_s >= _CLOSE_LOOK_S:
+            if window_s >= _ASKED_FOR_S:
                 self._end_window(now)
         elif self.asked:
             self._end_window(now)
             self._answering = [self.asked.pop(0) for _ in range(len(self.asked))]
-            self._queries_until = max(self._queries_until, now + _CLOSE_LOOK_S)
+            self._queries_until = max(self._queries_until, now + _ASKED_FOR_S)
         elif window_s >= 0.8 * min(max(_SHORTEST_WINDOW_S, age_s / 10), _LONGEST_WINDOW_S):
             self._end_window(now)
         # A longer run needs fewer samples a second to be as exact.
         unasked_s = min(max(_SHORTEST_INTERVAL_S, age_s / 300), _LONGEST_INTERVAL_S)
-        self._interval_s = _CLOSE_INTERVAL_S if self._answering else unasked_s
+        self._interval_s = _ASKED_INTERVAL_S if self._answering else unasked_s
         self._thread = _working_thread()
         is_burst_due = self._windows.step is not None and age_s > 0.5 and now >= self._bursts.due
         if is_burst_due and self._torch.cuda.is_initialized() and (self._empties_cache or card_idles()):

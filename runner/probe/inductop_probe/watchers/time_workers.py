@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from ..requests import Request
     from .time_stacks import Stack
 
-_LOOKS, _LOOK_EVERY_S = 50, 0.0197  # no round interval, which could keep step with the work
+_LOOKS, _LOOK_EVERY_S = 50, 0.0197  # a round interval could hit the same part of the work each time
 _MOST_STACKS = 6
 _MOST_WORKERS = 2  # the others do the same
 
