@@ -28,7 +28,13 @@ def inspect(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
     parser.add_argument("--rank", type=int, metavar="N", help="show only this rank")
     options = parser.parse_intermixed_args(arguments)
     question = questions[options.subject]
-    run, request_id = _answers(_saved_run(options.run), options.subject, question.patience_s)
+    saved = _saved_run(options.run)
+    run, request_id = _answers(saved, options.subject, question.patience_s)
+    if question.needs_log:
+        from ..runner.logs.monitor import Monitor
+
+        with Monitor([str(saved.folder)], follow=False) as monitor:
+            run = monitor.read_all()
     view_options = ViewOptions(rank=options.rank, everything=options.all, roomy=True, awaited=request_id)
     sheet = question.view(run, view_options)
     if options.json:

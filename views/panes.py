@@ -69,6 +69,7 @@ class Question:
     data: Data  # its fields in `inspect --json`
     pane: str | None = None  # the pane of the dashboard that shows the answer, if one does
     patience_s: float = PATIENCE_S  # how long the command waits for a process that does not answer
+    needs_log: bool = False  # the view uses more than the probe's records
 
 
 # In their order on the dashboard and in reports.
@@ -128,5 +129,7 @@ QUESTIONS = (
     ),
     Question(Census.subject, "m", "who holds the memory, and which holder grows", holders_pane, holders_data),
     Question(Profile.subject, "p", "which kernels take the time", kernels_pane, kernels_data, pane="time"),
-    Question(CloseLook.subject, "t", "which lines take the time, and the fixes", lines_sheet, close_look_data),
+    Question(
+        CloseLook.subject, "t", "which lines take the time, and the fixes", lines_sheet, close_look_data, needs_log=True
+    ),
 )

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
-from ...model.incidents import Frame
 from ...model.nans import BadValue, NanOrigin, NanSearch, Phase, ReplayOutcome, TensorSummary
 from ...model.requests import ProcessId
 from ...model.text import printable
-from .reader import Handler, Reader, Record, real, text, whole
+from .reader import Handler, Reader, Record, frames_of, real, text, whole
 
 
 class NansReader(Reader):
@@ -65,10 +64,7 @@ def _bad_value(fields: Record | None) -> BadValue | None:
         bool(fields.get("in_backward")),
         text(fields.get("module")),
         text(fields.get("module_class")),
-        tuple(
-            Frame(printable(path), int(line), printable(function), printable(code))
-            for path, line, function, code in fields.get("frames", ())
-        ),
+        tuple(frames_of(fields.get("frames", ()))),
         tuple(map(_summary, fields.get("inputs", ()))),
     )
 

@@ -85,5 +85,9 @@ def is_torchs(path: str) -> bool:
     return "/torch/" in "/" + path.rpartition("-packages/")[2]
 
 
+def frame_of(path: Any, line: Any, function: Any, code: Any = "") -> Frame:
+    return Frame(printable(path), int(line or 0), text(function) or "", printable(code))
+
+
 def frames_of(stack: Any) -> list[Frame]:
-    return [Frame(printable(path), int(line or 0), text(function) or "") for path, line, function in stack]
+    return [frame_of(*fields) for fields in stack]

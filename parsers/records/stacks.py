@@ -6,7 +6,7 @@ from typing import Any
 from ...model.incidents import Frame
 from ...model.stacks import Collective, GroupProgress, ProcessStacks, Thread
 from ...model.text import printable
-from .reader import Handler, Reader, Record, Recording, text, whole
+from .reader import Handler, Reader, Record, Recording, frame_of, text, whole
 
 _MOST_RANKS = 1 << 20
 
@@ -48,8 +48,7 @@ class StacksReader(Reader):
     def _frame(self, fields: list[Any]) -> Frame:
         key = tuple(fields)
         if key not in self._frames:
-            path, line, function, code = fields
-            self._frames[key] = Frame(printable(path), int(line), printable(function), printable(code))
+            self._frames[key] = frame_of(*fields)
         return self._frames[key]
 
 

@@ -7,7 +7,7 @@ from ...model.incidents import Frame
 from ...model.requests import ProcessId
 from ...model.text import printable
 from ...model.time_samples import CloseLook, SampledProcess, SampledSpan, SampledStack, StackTime, WorkersLook
-from .reader import Handler, Reader, Record, Recording, text, whole
+from .reader import Handler, Reader, Record, Recording, frames_of, text, whole
 
 
 class _StackTable:
@@ -20,8 +20,7 @@ class _StackTable:
     def extend(self, record: Record) -> None:
         if record["known"] != [len(self._frames), len(self.stacks)]:
             raise ValueError("an earlier record is missing")
-        for path, line, function, code in record["frames"]:
-            self._frames.append(Frame(printable(path), int(line), printable(function), printable(code)))
+        self._frames += frames_of(record["frames"])
         for frames, callee in record["stacks"]:
             self.stacks.append(SampledStack(tuple(self._frames[int(number)] for number in frames), printable(callee)))
 

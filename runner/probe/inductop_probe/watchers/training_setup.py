@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _LOOK_EVERY_S = 0.01
 _LOOK_FOR_S = 20.0
 _MOST_LAYERS = 20
+_MOST_STEPS = 200  # short steps are the ones that looking slows down, and they soon show all that they do
 _LEAST_WIDTH = 512  # of a layer whose precision matters; narrower ones, such as LoRA's, are often float32 on purpose
 _LINEAR = "/torch/nn/modules/linear.py"
 _EAGER_ATTENTION = "eager_attention_forward"  # transformers' name for it
@@ -49,7 +50,8 @@ def _report_optimizer(optimizer: Any) -> None:
 def watch_forward(torch: Any) -> None:
     """For a short while, notes each time that the main thread is seen in a linear layer or in eager attention."""
     deadline, layers, saw_attention = monotonic() + _LOOK_FOR_S, 0, False
-    while layers < _MOST_LAYERS and monotonic() < deadline and pause(_LOOK_EVERY_S):
+    last_step = Steps.count + _MOST_STEPS
+    while layers < _MOST_LAYERS and Steps.count < last_step and monotonic() < deadline and pause(_LOOK_EVERY_S):
         calls = calls_by_thread().get(main_thread_id(), [])
         if not saw_attention and any(code.co_name == _EAGER_ATTENTION for code, _ in calls):
             saw_attention = True
