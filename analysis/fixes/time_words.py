@@ -46,8 +46,7 @@ _SETTINGS: dict[tuple[Framework, Kind], str] = {
     ("Lightning", "copy"): "pass pin_memory=True to the DataLoader",
 }
 _IN_MODEL: tuple[Kind, ...] = ("launches", "shapes")
-_LEAST_WAIT_FOR_IDLE_WORKERS = 0.25
-_LEAST_WAIT_FOR_TENSORS = 0.3
+_LEAST_WAIT_ON_CPU = 0.25  # for a loader that does no real work
 _MOST_IDLE = 0.6  # of a look at a worker that is busy
 
 
@@ -162,7 +161,7 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Advice | None:
     if _restarts_workers(cause):
         return Advice(f"{waits} to restart its workers", f"set {prefix}persistent_workers=True", frames)
     if _indexes_tensors(cause):
-        if not rank.breakdown.on_gpu and cause.lost_s < _LEAST_WAIT_FOR_TENSORS * rank.breakdown.seconds:
+        if not rank.breakdown.on_gpu and cause.lost_s < _LEAST_WAIT_ON_CPU * rank.breakdown.seconds:
             return None  # any small model on a CPU spends this much
         fix = "index the tensors a batch at a time, as in x[indices], in place of the DataLoader"
         return Advice(f"{waits}, which takes a TensorDataset's rows one by one", fix, frames)
@@ -178,7 +177,7 @@ def _loader(run: Run, rank: RankTime, cause: TimeCause) -> Advice | None:
     busy = _busiest(looks)
     if busy is None:
         waiting_s = sum(sample.lost_s for sample in cause.samples if not receives_batch(sample.stack))
-        if not rank.breakdown.on_gpu and waiting_s < _LEAST_WAIT_FOR_IDLE_WORKERS * rank.breakdown.seconds:
+        if not rank.breakdown.on_gpu and waiting_s < _LEAST_WAIT_ON_CPU * rank.breakdown.seconds:
             return None  # they only share the model's cores
         if waiting_s < cause.lost_s / 2:
             fix = f"set {prefix}pin_memory=True, so that another thread takes them"

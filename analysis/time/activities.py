@@ -123,6 +123,13 @@ def receives_batch(stack: SampledStack) -> bool:
     return "_next_data" in functions and not functions & {"fetch", "_poll", "wait", "_shutdown_workers"}
 
 
+def begins_profiler_range(stack: SampledStack) -> bool:
+    """A DataLoader does so first. That releases the GIL, so samples that were due in earlier Python work land here."""
+    return any(
+        each.function == "__enter__" and each.path.endswith("/autograd/profiler.py") for each in stack.frames[-2:]
+    )
+
+
 def waits_for_gpu(stack: SampledStack) -> bool:
     """Whether the innermost call would, if its tensor is on a GPU."""
     if not stack.frames or "/torch/optim/" in stack.frames[-1].path:  # an optimizer keeps its counters on the CPU

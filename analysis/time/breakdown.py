@@ -12,7 +12,16 @@ from typing import NamedTuple, TypeVar
 
 from ...model.incidents import Frame, last_user_frame
 from ...model.time_samples import SampledSpan, SampledStack, StackTime
-from .activities import MODEL_WORK, Activity, activity_of, function_of, is_no_tensor_work, reads_values, waits_for_gpu
+from .activities import (
+    MODEL_WORK,
+    Activity,
+    activity_of,
+    begins_profiler_range,
+    function_of,
+    is_no_tensor_work,
+    reads_values,
+    waits_for_gpu,
+)
 
 Key = TypeVar("Key")
 
@@ -162,13 +171,20 @@ def _with_python(samples: list[StackSamples]) -> list[StackSamples]:
     found: list[StackSamples] = []
     for (_, activity), group in by_line.items():
         time = total_time(group)
-        runs_python = by_chance < 0.5 and time.in_python_s >= time.seconds * (1 + by_chance) / 2
+        runs_python = _is_late_beyond_chance(time, by_chance)
         if runs_python and time.in_python_s >= 3 * SAMPLE_S and activity in (*MODEL_WORK, "sync"):
             group = [each if _ends_in_library(each) else each._replace(activity="code") for each in group]
         for each in group:
             python_s = each.time.in_python_s if runs_python else 0
             found.append(each._replace(python_s=each.time.seconds if is_no_tensor_work(each.stack) else python_s))
     return found
+
+
+def _is_late_beyond_chance(time: StackTime, by_chance: float) -> bool:
+    """Where most samples are late anyway, nearly all of a line's must be, and too many for luck."""
+    if by_chance < 0.5:
+        return time.in_python_s >= time.seconds * (1 + by_chance) / 2
+    return by_chance < 0.8 and time.in_python_s >= 0.95 * time.seconds and by_chance ** (time.seconds / SAMPLE_S) < 1e-4
 
 
 def line_and_activity(sample: StackSamples) -> tuple[Frame | None, Activity]:
@@ -274,6 +290,8 @@ def last_frame_within(frames: Sequence[Frame], functions: set[tuple[str, str]]) 
 
 def _plainly_lost_s(sample: StackSamples, on_gpu: bool) -> float:
     """Without the queue, a call of torch's may be the model's work, or a wait for the GPU."""
+    if begins_profiler_range(sample.stack):
+        return 0
     if sample.activity in _PLAINLY_OUTSIDE and not (on_gpu and waits_for_gpu(sample.stack)):
         return sample.time.seconds
     return sample.python_s if sample.activity == "code" else 0

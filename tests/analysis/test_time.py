@@ -237,6 +237,17 @@ def test_without_counted_steps_the_log_gives_the_time_of_a_step(tmp_path):
 
 def test_tensors_in_memory_need_no_workers():
     row = (f"{LIBRARIES}/torch/utils/data/dataset.py", 1, "__getitem__", "tensor[index] for tensor in self.tensors")
-    assert kinds(sampled(([own(9), LOADER[0], row], "", 2, 0, EVERY_STEP))) == []
+    assert kinds(sampled(([own(9), LOADER[0], row], "", 1.5, 0, EVERY_STEP))) == []
     (fix,) = time_fixes(sampled(([own(9), LOADER[0], row], "", 6, 0, EVERY_STEP)))
     assert "a batch at a time" in fix.fix
+
+
+@pytest.mark.parametrize(("late_s", "found"), [(8, ["python"]), (6.5, [])])
+def test_on_a_busy_machine_python_work_must_stand_out_from_the_late_samples(late_s, found):
+    late_in_torch = ([own(11), BACKWARD], "run_backward", 10, 10, EVERY_STEP)
+    assert kinds(sampled(late_in_torch, ([own(12), own(3, "score")], "", 8, late_s, EVERY_STEP))) == found
+
+
+def test_a_loader_is_not_blamed_for_samples_that_earlier_python_work_delayed():
+    first_release = [own(9), LOADER[0], (f"{LIBRARIES}/torch/autograd/profiler.py", 1, "__enter__", "")]
+    assert kinds(sampled((first_release, "", 4, 4, EVERY_STEP))) == []
