@@ -36,6 +36,7 @@ HOST_ADVICE = "cut DataLoader workers or prefetch, or raise the memory limit of 
 # Shares of the card.
 _LEAST_WORTH_FREEING = 0.01
 _PLENTY = 0.2
+_LEAST_FRAGMENTED = 0.03  # of the card: winning back less would hardly put the error off
 _FULL = 0.95
 _LARGEST_CONTEXT = 2 * 1024**3  # the CUDA context and libraries of one process
 _EXPANDABLE = "expandable_segments:True"
@@ -169,7 +170,7 @@ def _on_full_card(oom: Oom, run: Run, requested: int, total: int) -> Diagnosis |
         pids = f" (pid {listed(pid for pid, _ in oom.others)})" if oom.others and oom.process is not None else ""
         advice = "free the GPU, or pick another with CUDA_VISIBLE_DEVICES"
         return Diagnosis("another process", f"others hold {size(others)}{pids}", advice, note)
-    if not is_full and cached >= worth_having:
+    if not is_full and cached >= max(worth_having, total * _LEAST_FRAGMENTED):
         advice = f"{oom.variable or 'PYTORCH_CUDA_ALLOC_CONF'}={_EXPANDABLE}"
         if oom.expandable or is_on(advice, run):
             advice = (
