@@ -1,7 +1,7 @@
 """How long a step takes, with its stalls and without compiles, and how long the rest will."""
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from ...model.job import Job
@@ -18,6 +18,7 @@ from .clocks import (
     time_of,
 )
 from .stalls import Stall, TrueRate, true_rate
+from .tracks import Point
 from .training import Training, stride_for
 from .trainings import sorted_steps, training_of
 from .typical import (
@@ -63,12 +64,21 @@ def speed_of(run: Run, training: Training) -> Speed:
     if job and counted and counts_the_same_steps(counted, training, job) and (speed := counted_speed(counted)).seconds:
         return speed._replace(history=typical.history, intervals=intervals)
     if measured and measured.has_stalls:
+        if typical.figure and not job and _is_from_samples(training, measured):
+            return Speed(history=typical.history)
         return Speed(measured.seconds, measured.typical, typical.history, measured, intervals)
     if measured and typical.figure and typical.seconds and measured.readings >= READINGS_FOR_A_SPREAD:
         is_only_a_part = measured.seconds > typical.seconds * AGREEING  # it leaves out the wait for data, say
         if is_only_a_part:
             return Speed(measured.seconds, measured.typical, typical.history, measured)
     return Speed(typical.seconds, typical.seconds, typical.history)
+
+
+def _is_from_samples(training: Training, measured: TrueRate) -> bool:
+    """Where only some steps print their time, a few slow ones at odd places do not say how many others were slow."""
+    has_clock = training.points[-1].time is not None or _clock_of(training) is not None
+    is_uneven = measured.stall is None and measured.seconds > measured.typical * AGREEING
+    return is_uneven and not has_clock and any(each.steps > 1 for each in measured.intervals[-2:])
 
 
 def counted_speed(counted: CountedSteps) -> Speed:
@@ -87,6 +97,8 @@ def _by_best_clock(training: Training, job: Job | None, printed: Figure | None) 
     every = training.points[training.track.timed_from :]
     older = every[:-_RECENT_POINTS]
     points = [*older[:: stride_for(len(older), _OLDER_POINTS)], *every[-_RECENT_POINTS:]]
+    if training.track.is_bar and not job:
+        points = _since_unseen_epoch(points)
     seen = [time_of(job, point.sample) for point in points]
     elapsed = _clock_of(training)
     if points[-1].time is not None and not (job and training.track.is_bar):
@@ -103,7 +115,18 @@ def _by_best_clock(training: Training, job: Job | None, printed: Figure | None) 
     else:
         return None
     is_whole_seconds = all(moment.time is None or moment.time % 1 == 0 for moment in moments)
-    return true_rate(intervals_of(moments, job), 1 if is_whole_seconds else _FINE_RESOLUTION_S)
+    intervals = intervals_of(moments, job)
+    if training.track.epoch is None:  # a counter that starts again may be that of the next experiment
+        restarts = {after.x for before, after in pairwise(points) if after.restarts > before.restarts}
+        intervals = [each for each in intervals if each.end not in restarts] or intervals
+    return true_rate(intervals, 1 if is_whole_seconds else _FINE_RESOLUTION_S)
+
+
+def _since_unseen_epoch(points: list[Point]) -> list[Point]:
+    """A bar's clock starts again with each epoch, so the time of those that were thinned out is not known."""
+    pairs = enumerate(pairwise(points[:-_NEVER_THINNED]), 1)
+    skips = (index for index, (before, after) in pairs if (after.epoch or 0) > (before.epoch or 0) + 1)
+    return points[max(skips, default=0) :]
 
 
 def _since_thinning(paces: list[Stretch]) -> list[Stretch]:

@@ -55,13 +55,17 @@ def true_rate(intervals: Sequence[Interval], resolution: float) -> TrueRate | No
     ordinary = [each.interval for each in recent if not each.lost]
     if len(ordinary) < 2:
         return None
-    lost_a_step = sum(each.lost for each in counted) / sum(each.interval.steps for each in judged)
     seconds = _mean([each.interval for each in recent])
-    if len(recent) < len(judged):  # no stall may have come since the change, so the earlier ones stand in for them
-        seconds = max(seconds, _mean(ordinary) + lost_a_step)
     low, typical, high = quantiles([each.seconds / each.steps for each in ordinary], method="inclusive")
     costliest = max(recurring, key=lambda stalls: sum(stall.lost for stall in stalls), default=None)
+    if costliest and len(recent) < len(judged):
+        # No stall may have come since the change, so the earlier ones stand in for them, if they were regular.
+        lost_a_step = sum(each.lost for each in counted) / sum(each.interval.steps for each in judged)
+        if _named(costliest, expected := _mean(ordinary) + lost_a_step, typical):
+            seconds = max(seconds, expected)
     stall = _named(costliest, seconds, typical) if costliest else None
+    if stall is None and resolution >= 1 and median(each.seconds for each in ordinary) < _LEAST_TICKS:
+        typical = seconds  # rounding to whole seconds is enough to set the two apart
     return TrueRate(seconds, typical, (high - low) / 2, len(ordinary), bool(recurring), stall, intervals)
 
 
