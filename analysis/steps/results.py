@@ -75,7 +75,12 @@ def _worth(results: list[PlacedResult]) -> tuple[int, int]:
 
 
 def _last_validation(training: Training) -> list[PlacedResult]:
-    figures = (figure for figure in training.figures if figure.validation and figure.kind in ("learning", "loss"))
+    figures = [figure for figure in training.figures if figure.validation and figure.kind in ("learning", "loss")]
+    # `validation` is put before a name by the words around it, which may be those of another test.
+    losses = [figure for figure in figures if figure.kind == "loss"]
+    guessed = [figure for figure in losses if figure.name.startswith("validation ")]
+    if len(guessed) < len(losses):
+        figures = [figure for figure in figures if figure not in guessed]
     latest = ((figure, training.latest(figure)) for figure in figures)
     return [
         PlacedResult(

@@ -189,13 +189,14 @@ def is_setting(name: str) -> bool:
 @lru_cache(maxsize=4096)
 def result_kind(name: str, value: str) -> ResultKind:
     """`value` is as printed, with its unit."""
-    spelt = {*words_of(name), *re.findall(r"[a-z]+\d?", name.lower())}
+    whole_words = re.findall(r"[a-z]+\d?", name.lower())
+    spelt = {*words_of(name), *whole_words}
     has = spelt | {word.rstrip("0123456789") for word in spelt}
     if has & _SPEEDS or "/s" in value or ("per" in has and has & _PER_SECOND) or name.endswith(("/s", "/s)")):
         return "speed"
     if has & _MEMORY or re.search("[KMGT]i?B$", value):
         return "memory"
-    if value.endswith(("ms", "us", "µs")) or has & {"ms", "us"}:
+    if value.endswith(("ms", "us", "µs")) or "ms" in has or "us" in whole_words:  # unlike `GPUs`
         return "speed"
     if has & _TIME_WORDS:
         return "duration"

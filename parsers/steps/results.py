@@ -52,6 +52,9 @@ _PREFIX = re.compile(
 _NO_RESULT = re.compile(
     r"%\||Warning|WARN|Error\b|ERROR|^\s*File \"|https?://|^[VWEI]\d{4} |\.cc:\d+\] "
     r"|AUTOTUNE|[Aa]utotun|num_choices|\d ms \d+\.\d%|Namespace\(|^\s*(?:\+|export) "
+    r"|[Ss]av(?:ed|ing) (?:\w+ )?best"  # its figure may be that of any earlier epoch
+    r"|\d \([\d.]+\)\s.{1,40}\d \([\d.]+\)"  # one batch's figures, each with its running mean
+    r"|\beta: \d+:\d"  # a line of a loop
 )
 _COUNT = re.compile(r"\[ *\d+/\d+\]")  # a line of the loop that the figures below it sum up
 _BAR = re.compile(r": +\d{1,3}%.*")
