@@ -40,7 +40,7 @@ class Opening:
         """From the log's first lines. Those of an error, or of a job at work, are printed again with no launch."""
         if _ERROR.search(text) or _FRAME.search(text):
             self._in_error = not _ERROR_AT_START.search(text)
-        elif self._in_error or "%|" in text:
+        elif self._in_error or "%|" in text or "\N{REPLACEMENT CHARACTER}" in text:  # undecoded bytes are lost
             return
         elif says_nothing(text):
             if not self.literals and clock_in(text) is not None:
