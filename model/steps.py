@@ -101,5 +101,6 @@ class StepLog:
     newest: list[Sample] = field(default_factory=list[Sample])  # replaced as the log grows
     results: list[Result] = field(default_factory=list[Result])
     closing: Closing | None = None
+    last_error: tuple[int, str] | None = None  # the log's last line and its number, if it tells of an error
     thinned: bool = False  # of the lines that were read, only the lows, highs and lasts are kept
     sampled: Literal["all", "all but losses"] | None = None  # the figures whose later values were not all read

@@ -88,8 +88,23 @@ def _may_end_each_epoch(training: Training, source: int, closing: Closing) -> bo
     return end - start > _LONG_EPOCH_LINES and 0 < closing.line - end < start - end_before
 
 
+def unexplained_error(run: Run) -> tuple[Place, str] | None:
+    """A plain log's last line, if it tells of an error that is no incident, and so has no known outcome."""
+    if run.job or run.suites:
+        return None
+    for source, log in run.steps.items():
+        if log.last_error:
+            line, text = log.last_error
+            own = (incident for incident in run.incidents if incident.place.source == source)
+            if not any(line - max(each.place.line, each.cause_place.line) <= _LINES_AFTER for each in own):
+                return Place(source, line, run.sources[source].rank), text
+    return None
+
+
 def stops_short(run: Run) -> bool:
-    """Whether a plain log ends well before its printed total, with no word that the job finished."""
+    """Whether a plain log ends at an error, or well before its printed total with no word that the job finished."""
+    if unexplained_error(run):
+        return True
     if run.job or run.suites or closing_of(run):
         return False
     training = training_of(run)

@@ -57,6 +57,15 @@ _NOT_SO = re.compile(
 )
 _BETWEEN_CLAUSES = re.compile(r"[,;.!:] | \(")
 _SAVING = re.compile(r"(?i)(?:sav|load|writ|compil|build|prepar|initializ|validat|evaluat)ing")
+# Words must follow, since `Error: 0.03` is a score.
+_ERROR = re.compile(
+    r"(?i:(?:an? )?(?:fatal |unexpected |critical )?(?:error|exception)(?: occurred)?\]?(?::| -)? "
+    r"(?!rate|analysis|[\w ]{0,40}[:=] *[\d.]+ ?%?$)[a-z'\"\[]"
+    r"|failed to |aborting\b|(?:[a-z]+ ){1,2}failed(?:[:!]|\.?$))"
+)
+_NO_ERROR = re.compile(
+    r"(?i)\binfo\b|wandb: |\b(?:none|no \w+|0) failed|failed: *(?:\d+|none|\[\])\W*$" r"|retry|ignor|skip|fall\w* ?back"
+)
 _DIGITS = re.compile(r"\d+")
 _LAST_FEW = 3
 
@@ -77,6 +86,13 @@ def closing_line(lines: Sequence[tuple[int, str]]) -> Closing | None:
                 words, could_recur = found[0].strip(" *=#-"), pattern is not _STOPPED
                 return Closing(words, number, ends_training=pattern is not _OF_OTHER_WORK, could_recur=could_recur)
     return None
+
+
+def last_error(lines: Sequence[tuple[int, str]]) -> tuple[int, str] | None:
+    """A handler may report an error in any words and exit. Only its being the last line hints at that."""
+    number, text = next((line for line in reversed(lines) if line[1].strip()), (0, ""))
+    message = message_of(text).lstrip(" [*!❌✗")
+    return (number, message[:200]) if _ERROR.match(message) and not _NO_ERROR.search(text[:1000]) else None
 
 
 def _is_denied(found: re.Match[str]) -> bool:

@@ -15,7 +15,7 @@ from ...model.steps import EVERY_FIGURE_STEPS, EVERY_LOSS_STEPS, Sample, StepLog
 from ..engine.line import count_lines, decode
 from ..engine.streams import Stream, Streams
 from .block import LONGEST_RECORD, StepBlock, shape_of
-from .closing import closing_line
+from .closing import closing_line, last_error
 from .lines import StepLine, read_line
 from .results import last_results
 from .search import STEP_LINE, TABLE_ROW, UNUSUAL
@@ -86,6 +86,7 @@ class StepReader:
         self._log.newest = newest + self._unfinished(held, end, ended=ended)
         lines = self._last_lines(held if ended else held[:end])
         self._log.results, self._log.closing = last_results(lines), closing_line(lines)
+        self._log.last_error = last_error(lines)
         self._show(thinning)
         if ended:  # a thousand logs would each keep these
             self._held.clear()
@@ -128,7 +129,7 @@ class StepReader:
             for record in sorted(one_of_each.values(), key=lambda record: record.start()):
                 line = self._line + count_lines(data, 0, record.start())
                 self._log.settled += self._samples(record[1], self._offset + record.start(), line)
-        self._log.newest, self._log.results, self._log.closing = [], [], None
+        self._log.newest, self._log.results, self._log.closing, self._log.last_error = [], [], None, None
         self._in_long_record = not end
         self._offset, self._line = self._offset + len(data), self._line + lines
         del held[: len(data)]
@@ -166,7 +167,7 @@ class StepReader:
         log.sampled = "all" if thinning.steps > EVERY_LOSS_STEPS else None
         if thinning.steps > EVERY_FIGURE_STEPS and log.thinned and not log.sampled:
             log.sampled = "all but losses"
-        if log.settled or log.newest or log.results or log.closing:
+        if log.settled or log.newest or log.results or log.closing or log.last_error:
             self._run.steps[self._source] = log
         else:
             self._run.steps.pop(self._source, None)

@@ -2,7 +2,7 @@
 
 import pytest
 from log_kit import read, traceback
-from steps_kit import bar, bars, epochs, loop, report
+from steps_kit import bar, bars, clock, epochs, loop, report
 
 from inductop.analysis.steps.progress import progress_of
 from inductop.views.steps.words import live_progress
@@ -99,6 +99,58 @@ def test_the_slowest_lines_of_a_long_log_do_not_speak_for_those_between_them():
     assert report(log)["steps"]["seconds_per_step"] == pytest.approx(0.011, rel=0.15)
 
 
+@pytest.mark.parametrize(
+    "line",
+    ["An error occurred: no column 'id'", "[ERROR] bad shard", "❌ Failed to open a.pt", "Export failed: no room"],
+)
+def test_a_log_that_ends_with_an_error_message_is_incomplete(line):
+    found = report(f"{loop('step {n} loss {loss}')}{line}\n")
+    assert found["status"] == "incomplete"
+    assert "ends with an error" in found["headline"]
+    assert report(f"{line}\n{loop('step {n} loss {loss}')}")["status"] == "no-failure-seen"
+
+
+@pytest.mark.parametrize(
+    "line", ["Error: 0.031", "Error on the test set: 3.1%", "Samples failed: 0", "Failed to read a.png, skipping"]
+)
+def test_a_score_or_a_skipped_item_is_no_last_error(line):
+    assert report(f"{loop('step {n} loss {loss}')}{line}\n")["status"] == "no-failure-seen"
+
+
+@pytest.mark.parametrize(
+    "line", ["Num GPUs used = 1", "Saved best model (mAP = 61.39%)", "Validate: Loss 0.635 (1.221) Acc@1 75.00 (58.18)"]
+)
+def test_a_figure_that_is_not_the_runs_own_is_no_result(line):
+    assert report(line + "\n")["results"] == []
+
+
+def test_another_tests_loss_is_not_shown_beside_the_validation_loss():
+    log = loop("Side Test (75%): Loss=0.03\nEpoch {n}/90: Train Loss={loss}, Val Loss=0.08")
+    assert [result["name"] for result in report(log)["results"]] == ["Val Loss"]
+
+
+def test_the_pause_between_experiments_is_no_stall():
+    def experiment(e):
+        return "".join(f"{clock(400 * e + 2 * n)} step {n} loss 2.5\n" for n in range(1, 41))
+
+    steps = report(epochs(5, experiment))["steps"]
+    assert (steps["seconds_per_step"], steps["stall"]) == (pytest.approx(2), None)
+
+
+def test_a_few_slow_samples_at_odd_places_give_no_rate():
+    slow = (7, 11, 25, 28, 46, 55)
+    log = "".join(f"step {100 * n} Time {0.4 if n in slow else 0.01} Data 0.0 Loss 2.5\n" for n in range(1, 60))
+    assert report(log)["steps"]["seconds_per_step"] is None
+
+
+def test_slow_epochs_long_ago_do_not_set_a_bars_rate():
+    def epoch(e):
+        rate = 0.25 if e * e % 23 < 4 and e < 1400 else 3.0
+        return "".join(bar(n, 24, f"Epoch {e}", f"loss={2 + e * n % 17 / 9:.3f}", rate) for n in (6, 12, 18, 24)) + "\n"
+
+    assert report(epochs(1500, epoch))["steps"]["seconds_per_step"] == pytest.approx(1 / 3, rel=0.1)
+
+
 def test_the_verdict_leads_with_scores():
     found = report("time: 3.5s\nlatency: 2.5 ms\nf1: 0.9\n")
     assert (found["status"], found["steps"]) == ("no-failure-seen", None)
@@ -193,3 +245,11 @@ def test_a_log_that_stops_well_short_is_incomplete(log):
 )
 def test_these_do_not_stop_short(log):
     assert report(log)["status"] == "no-failure-seen"
+
+
+def test_a_little_cache_on_a_full_card_is_no_fragmentation():
+    message = (
+        "CUDA out of memory. Tried to allocate 90.00 MiB (GPU 0; 12.00 GiB total capacity; 11.00 GiB already "
+        "allocated; 6.00 MiB free; 11.30 GiB reserved in total by PyTorch)"
+    )
+    assert "smaller batch" in report(traceback(f"torch.cuda.OutOfMemoryError: {message}"))["advice"]

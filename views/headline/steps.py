@@ -1,6 +1,6 @@
 """What the steps add to a verdict."""
 
-from ...analysis.steps.ending import closing_of, stops_short
+from ...analysis.steps.ending import closing_of, stops_short, unexplained_error
 from ...analysis.steps.progress import StepProgress, progress_of
 from ...analysis.verdict import Verdict
 from ...model.run import Run
@@ -56,6 +56,8 @@ def _lead_with(head: Headline, alarm: Alarm) -> None:
 
 def _how_the_log_ends(run: Run, progress: StepProgress, stopped_short: bool) -> str | None:
     training, work = progress.training, progress.other_work
+    if error := unexplained_error(run):
+        return f"the log ends with an error, which may have ended the job: “{error[1]}”, {where(run, error[0])}"
     if closed := closing_of(run):
         place, closing = closed
         at = f" at {position(training)}" if training else ""

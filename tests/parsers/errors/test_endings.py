@@ -3,6 +3,7 @@
 import pytest
 from log_kit import read, step_lines, traceback
 
+from inductop.analysis.steps.ending import unexplained_error
 from inductop.analysis.verdict import judge
 from inductop.parsers.errors.endings import ENDINGS, ending_in_exception, ending_in_line
 
@@ -18,7 +19,8 @@ def test_an_example_ends_the_run_and_its_lookalike_does_not(row):
             assert verdict.status == ("incomplete" if row.role == "ctrl-c" else "failed")
             assert (verdict.crash or verdict.interruption).event == row.event
         assert any(marker in f"\n{row.lookalike}\n" for marker in row.markers)
-        assert judge(read(f"{STEPS}{row.lookalike}\n")).status == "no-failure-seen"
+        run = read(f"{STEPS}{row.lookalike}\n")
+        assert judge(run).status == ("incomplete" if unexplained_error(run) else "no-failure-seen")
     if row.in_exceptions:
         raised = f"RuntimeError: {row.example}" if row.pattern else row.example
         assert ending_in_exception(raised) is row
