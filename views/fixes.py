@@ -58,15 +58,14 @@ def _row(fix: Fix, largest_share: float) -> Row:
     where = _where(fix)
     what = re.sub(rf" (?:for|in) {re.escape(gain.text)}\b", "", fix.what, count=1)  # the margin has those seconds
     fact = [*margin, Span(" "), Span(f"{where}  " if where else "", "strong"), Span(what)]
-    frame = fix.user_frame
     return Row(
         (fix.kind, where),
         [fact],
         [[Span(" " * indent), Span(fix.fix, "accent")]],
         place=fix.place,
         open=partial(_fix_sheet, fix),
-        copy=f"{in_one_line(fix)}\n{fix.fix}",
-        edit=(frame.path, frame.line) if frame else None,
+        copy=_to_copy(fix),
+        edit=_to_edit(fix),
         rank=fix.rank,
         indent=indent,
     )
@@ -92,6 +91,15 @@ def _where(fix: Fix) -> str:
     return " ".join(filter(None, [on_ranks([fix.rank]), at_frame(frame) if frame else None]))
 
 
+def _to_copy(fix: Fix) -> str:
+    return f"{in_one_line(fix)}\n{fix.fix}"
+
+
+def _to_edit(fix: Fix) -> tuple[str, int] | None:
+    frame = fix.user_frame
+    return (frame.path, frame.line) if frame else None
+
+
 def _fix_sheet(opened: Fix, run: Run, options: ViewOptions) -> Sheet:
     """Its figures follow the live job, for as long as the fix is listed."""
     same = (each for each in ranked_fixes(run, options) if (each.kind, _where(each)) == (opened.kind, _where(opened)))
@@ -103,13 +111,12 @@ def _fix_sheet(opened: Fix, run: Run, options: ViewOptions) -> Sheet:
     above: list[Cell] = [Span(fix.what, "strong"), labelled("fix: ", fix.fix, "accent")]
     if gains or not fix.wrong_result:
         above.append(labelled("gain:", gains or "not measured"))
-    frame = fix.user_frame
     return Sheet(
         f"{TITLE} › {_where(fix) or fix.kind}",
         rows=stack_rows(fix.frames, options),
         above=[*above, ""],
         noun="calls",
         place=fix.place,
-        copy=f"{in_one_line(fix)}\n{fix.fix}",
-        edit=(frame.path, frame.line) if frame else None,
+        copy=_to_copy(fix),
+        edit=_to_edit(fix),
     )

@@ -9,7 +9,6 @@ from ..verdict import Status, judge
 from .change import Change, Effect
 
 _PYTEST_FOUND_NO_TEST = 5  # its exit code
-_STATUS_ORDER: dict[Status, int] = {"passed": 0, "no-failure-seen": 0, "incomplete": 1, "failed": 2}
 
 
 def ran_none_of_the_tests(a: Run, b: Run) -> bool:
@@ -70,7 +69,7 @@ def _status_effect(before: Status, after: Status, same_tests: bool) -> Effect:
         return "changed"  # the diff as a whole is incomplete
     if after == "incomplete":
         return "worse"  # a run that stops short has not shown that it is better
-    return "better" if _STATUS_ORDER[after] < _STATUS_ORDER[before] else "changed"
+    return "better" if before in ("failed", "incomplete") else "changed"
 
 
 def _test_changes(a: Run, b: Run, same_tests: bool) -> Iterator[Change]:

@@ -7,7 +7,7 @@ from ...analysis.verdict import judge
 from ...model.run import Run
 from ..fixes import fault_warnings
 from ..sheet.cells import ViewOptions
-from .asides import best_fix, further_facts, hardware_and_versions, reading_warnings, warn_of_gpus
+from .asides import best_fix, further_facts, hardware_and_versions, reading_warnings, warn_of_leaks_and_throttling
 from .nans import tell_of_nans
 from .outcome import crashed, failed, not_failed
 from .running import add_prompt, still_running
@@ -51,7 +51,7 @@ def headline(run: Run, options: ViewOptions) -> Headline:
         head.best_fix = best_fix(run, options)
     head.facts += further_facts(run, options, head, running=running)
     if job:
-        warn_of_gpus(head, run, job, options)
+        warn_of_leaks_and_throttling(head, run, job, options)
     head.warnings += [warning for warning in reading_warnings(run) if warning != head.text]
     head.warnings += fault_warnings(run, options)
     head.running, head.setting = running, hardware_and_versions(run, running=running)

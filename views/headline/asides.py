@@ -73,7 +73,7 @@ def reading_warnings(run: Run) -> list[str]:
     return warnings
 
 
-def warn_of_gpus(head: Headline, run: Run, job: Job, options: ViewOptions) -> None:
+def warn_of_leaks_and_throttling(head: Headline, run: Run, job: Job, options: ViewOptions) -> None:
     for found in options.once(leaks, run):
         if not found.on_host and any(oom.fatal for oom in run.ooms):
             continue  # the verdict is the OOM, which tells of the growth

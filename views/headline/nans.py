@@ -7,7 +7,7 @@ from ...analysis.verdict import Verdict
 from ...model.run import Run
 from ..nans import origin_facts, origin_words
 from ..sheet.cells import Span, ViewOptions
-from .words import Headline
+from .words import FAILED, Headline
 
 
 def tell_of_nans(head: Headline, run: Run, options: ViewOptions, verdict: Verdict, *, running: bool) -> None:
@@ -30,7 +30,7 @@ def tell_of_nans(head: Headline, run: Run, options: ViewOptions, verdict: Verdic
             head.facts.insert(0, head.text)
         head.facts += origin_facts(first.origin)
         if not verdict.crash:
-            head.label = Span("✗ FAILED", "bad")
+            head.label = FAILED
         how_to_resume = None if verdict.root_cause else head.advice
         head.text, head.advice = words, "; ".join(filter(None, (advice, how_to_resume))) or head.advice
         return

@@ -13,7 +13,7 @@ from ...model.run import Run
 from ..phrases import at_frame, where
 from ..sheet.cells import Span, ViewOptions
 from .tests import failed_tests, test_counts
-from .words import Headline
+from .words import FAILED, Headline
 
 
 def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Headline:
@@ -26,7 +26,7 @@ def crashed(run: Run, verdict: Verdict, crash: Incident, unsettled: bool) -> Hea
     advice, frame = next_step(crash, run), crash.user_frame
     is_vague = any(oom.incident is crash and oom.origin == "warning" for oom in run.ooms)  # it names no OOM itself
     what = advice[0] if advice and is_vague else short_gist(crash)
-    label = Span("✗ FAILED" if crash.kind in ("benchmark", "launcher") else "✗ CRASHED", "bad")
+    label = FAILED if crash.kind in ("benchmark", "launcher") else Span("✗ CRASHED", "bad")
     head = Headline(
         Span("? ERROR", "warn") if unsettled else label,
         f"{name}{rank}, {where(run, crash.cause_place)}: {what}".rstrip(": "),
@@ -53,9 +53,9 @@ def failed(run: Run, options: ViewOptions) -> Headline:
         return head
     ending = run.job.ending if run.job else None
     if ending and ending.why_not_started:
-        return Headline(Span("✗ FAILED", "bad"), ending.why_not_started)
+        return Headline(FAILED, ending.why_not_started)
     text = f"{how_it_ended(ending)}, and the log shows no error" if ending else "the test runner reports a failure"
-    return Headline(Span("✗ FAILED", "bad"), text)
+    return Headline(FAILED, text)
 
 
 def not_failed(run: Run, verdict: Verdict) -> Headline:
@@ -87,12 +87,9 @@ def _why_incomplete(run: Run, job: Job | None, verdict: Verdict) -> str:
         frame = stop.user_frame
         return f"interrupted by Ctrl-C, {where(run, stop.cause_place)}" + (f", in {at_frame(frame)}" if frame else "")
     if suite := open_suite(run):
-        during = f", in {suite.current}" if suite.current else ""
-        return (
-            f"the {suite.runner} run: {suite.note}"
-            if suite.note
-            else f"the {suite.runner} run ends without a summary{during}"
-        )
+        if suite.note:
+            return f"the {suite.runner} run: {suite.note}"
+        return f"the {suite.runner} run ends without a summary" + (f", in {suite.current}" if suite.current else "")
     if incident := next((incident for incident in run.incidents if incident.fate == "unknown"), None):
         error = f"{name_of(incident)}, {where(run, incident.place)}: {short_gist(incident)}"
         return f"{error}; the log ends before the outcome"

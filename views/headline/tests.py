@@ -9,14 +9,12 @@ from ...analysis.retries import failing_suites, flaky_ids, retries
 from ...analysis.units import counted, joined, listed
 from ...model.incidents import Incident
 from ...model.run import Run
-from ...model.suites import Fault, Suite
+from ...model.suites import Failure, Fault, Suite
 from ..phrases import where
-from ..sheet.cells import Span, ViewOptions
+from ..sheet.cells import ViewOptions
 from ..sheet.layout import plain
 from ..tests import counts_line, short_id, what_failed
-from .words import Headline
-
-_LABEL = Span("✗ FAILED", "bad")
+from .words import FAILED, Headline
 
 
 def failed_tests(run: Run, options: ViewOptions) -> Headline | None:
@@ -25,7 +23,7 @@ def failed_tests(run: Run, options: ViewOptions) -> Headline | None:
     head = _by_failures(run, suites, options)
     if head is None:
         text = _fault_text(run, fault) if fault else _why_cut_short(run)
-        return Headline(_LABEL, text) if text else None
+        return Headline(FAILED, text) if text else None
     if fault:
         head.facts.append(fault.text)
     if later := _passed_later(run):
@@ -66,7 +64,7 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
     bad = joined(f"{failed:,} failed" if failed else None, counted(errors, "error") if errors else None)
     groups = [group for group in options.once(group_failures, suites) if group.incident]
     if not groups:
-        return Headline(_LABEL, bad) if bad else None
+        return Headline(FAILED, bad) if bad else None
     top = next((group for group in groups if group.first_faults), groups[0])
     if not top.first_faults and (head := _ooms_after_failure(run, top)):
         return head
@@ -75,18 +73,19 @@ def _by_failures(run: Run, suites: list[Suite], options: ViewOptions) -> Headlin
     if top.first_faults:
         head = _gpu_faulted(run, top, incident, groups)
     elif len(groups) == len(top.failures) == 1:
-        place = where(run, incident.cause_place)
-        head = Headline(
-            _LABEL, f"{name_of(incident)} in {top.failures[0].name}, {place}: {what_failed(top)}".rstrip(": ")
-        )
+        head = Headline(FAILED, f"{_error_in_test(run, incident, top.failures[0])}: {what_failed(top)}".rstrip(": "))
     else:
-        head = Headline(_LABEL, f"{bad} from {counted(len(groups), 'cause')} · {_largest(groups, incident)}")
+        head = Headline(FAILED, f"{bad} from {counted(len(groups), 'cause')} · {_largest(groups, incident)}")
     head.incident = incident
     if (len(groups) == 1 or top.first_faults) and (advice := next_step(incident, run)):
         if advice[0] not in head.text and not (top.first_faults and len(top.failures) > 1):
             head.facts.append(advice[0])
         head.advice = advice[1]
     return head
+
+
+def _error_in_test(run: Run, incident: Incident, failure: Failure) -> str:
+    return f"{name_of(incident)} in {failure.name}, {where(run, incident.cause_place)}"
 
 
 def _ooms_after_failure(run: Run, group: FailureGroup) -> Headline | None:
@@ -97,7 +96,7 @@ def _ooms_after_failure(run: Run, group: FailureGroup) -> Headline | None:
     if oom is None or oom.incident is None or first is None or first.incident is None:
         return None
     cause = first.incident
-    head = Headline(_LABEL, f"{name_of(cause)} in {first.name}, {where(run, cause.cause_place)}: {gist(cause)}")
+    head = Headline(FAILED, f"{_error_in_test(run, cause, first)}: {gist(cause)}")
     later = sum(failure is not first for failure in group.failures)
     head.facts.append(f"{counted(later, 'later test')} then ran out of GPU memory, which it likely still held")
     advice = next_step(cause, run) or next_step(oom.incident, run)
@@ -118,9 +117,7 @@ def _largest(groups: list[FailureGroup], incident: Incident) -> str:
 def _gpu_faulted(run: Run, group: FailureGroup, incident: Incident, groups: list[FailureGroup]) -> Headline:
     """The first test to meet a dead CUDA context matters, however many follow."""
     first = group.first_faults[0]
-    head = Headline(
-        _LABEL, f"{name_of(incident)} in {first.name}, {where(run, incident.cause_place)}: {gist(incident)}"
-    )
+    head = Headline(FAILED, f"{_error_in_test(run, incident, first)}: {gist(incident)}")
     if first.previous and not is_on("CUDA_LAUNCH_BLOCKING=1", run, incident):
         head.facts.append(f"the fault may be in {short_id(first.previous)}, which ran just before it")
     if later := len(group.failures) - len(group.first_faults):

@@ -7,6 +7,8 @@ from ...model.incidents import Incident
 from ..phrases import unbroken
 from ..sheet.cells import Span
 
+FAILED = Span("✗ FAILED", "bad")
+
 
 @dataclass(slots=True)
 class Headline:

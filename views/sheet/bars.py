@@ -1,10 +1,10 @@
 """Bars and graphs. Each has its own glyph for each part, so that it reads without colour too."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
 from typing import NamedTuple
 
 from .cells import Drawing, Graph, Span, Spans, Tone
+from .layout import merge_by_tone
 
 _EIGHTHS = " ▁▂▃▄▅▆▇"
 
@@ -61,9 +61,8 @@ def graph(columns: Callable[[int], Sequence[Sequence[Part]]], top: float, label:
         for level in reversed(range(height)):
             tick = ticks.get(level, "")
             cells = [_cell(*column, level, height / top) for column in zip(parts, tops, strict=True)]
-            runs = [list(same) for _, same in groupby(cells, lambda cell: cell.tone)]
             axis = Span(f"{tick:>{len(label)}} {'┤' if tick else '│'}", "dim")
-            lines.append([axis, *(Span("".join(cell.text for cell in same), same[0].tone) for same in runs)])
+            lines.append([axis, *merge_by_tone(cells)])
         return lines
 
     return Graph(draw, natural_height, least=min(2, natural_height))

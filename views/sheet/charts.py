@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 from .cells import Drawing, Span, Spans, Tone
-from .layout import clip, width_of
+from .layout import clip, merge_by_tone, width_of
 
 _DOTS = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))  # by column, then from the top
 _LEVELS = "▁▂▃▄▅▆▇"
@@ -64,10 +64,10 @@ class Chart:
             for row in cells:
                 row[at] = Span("│", "dim") if row[at].text == " " else Span(row[at].text, "strong")
         lines = [
-            [Span(f"{tick:>{margin}} {'┤' if tick else '│'}", "dim"), *_merged(row)]
+            [Span(f"{tick:>{margin}} {'┤' if tick else '│'}", "dim"), *merge_by_tone(row)]
             for tick, row in zip(ticks, cells, strict=True)
         ]
-        lines.append([Span(f"{'log' if scale.is_log else '':>{margin}} └", "dim"), *_merged(self._axis(columns))])
+        lines.append([Span(f"{'log' if scale.is_log else '':>{margin}} └", "dim"), *merge_by_tone(self._axis(columns))])
         lines.append([Span(" " * (margin + 2)), *self._legend(columns)])
         return [clip(line, width) for line in lines[:height]]
 
@@ -178,7 +178,7 @@ def trend(points: Points, span: tuple[float, float], tone: Tone, least_range: fl
         for x, y in points:
             if not math.isfinite(y):
                 cells[_column_of(x, span, len(cells))] = Span("×", "warn")
-        return _merged(cells)
+        return merge_by_tone(cells)
 
     return draw
 
@@ -213,8 +213,3 @@ def _line_through(columns: Sequence[_Column], dot_row: Callable[[float], int]) -
         length = 0 if after_gap else max(x1 - x0, abs(y1 - y0))
         for done in range(1, length):
             yield x0 + round((x1 - x0) * done / length), y0 + round((y1 - y0) * done / length)
-
-
-def _merged(cells: Iterable[Span]) -> Spans:
-    runs = (list(same) for _, same in groupby(cells, lambda cell: cell.tone))
-    return [Span("".join(cell.text for cell in run), run[0].tone) for run in runs]

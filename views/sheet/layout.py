@@ -1,9 +1,9 @@
 """Fits a sheet to a width. Every character that reaches a screen or a report passes through here."""
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from rich.cells import cell_len, set_cell_size
 
@@ -61,6 +61,12 @@ def clip(line: Spans, width: int) -> Spans:
         clipped.append(span)
         room -= needs
     return clipped
+
+
+def merge_by_tone(cells: Iterable[Span]) -> Spans:
+    """Neighbours of one tone become one span."""
+    runs = (list(same) for _, same in groupby(cells, lambda cell: cell.tone))
+    return [Span("".join(cell.text for cell in run), run[0].tone) for run in runs]
 
 
 def wrap(cell: Cell, width: int, hang: int | None = None) -> list[Spans]:
@@ -136,14 +142,9 @@ class Grid:
         lines = [self._join(row.cells)] if len(row.cells) > 1 else self._across(row.cells[0], row)
         for position, cell in enumerate(row.under, 1):
             if isinstance(cell, Graph):
-                after = len(row.under) - position
-                graph = draw_guarded(
-                    partial(
-                        cell.draw,
-                        self._width,
-                        max(min(cell.least, room - len(lines) - after), 1, cell.height + graph_growth),
-                    )
-                )
+                free = room - len(lines) - (len(row.under) - position)
+                height = max(min(cell.least, free), 1, cell.height + graph_growth)
+                graph = draw_guarded(partial(cell.draw, self._width, height))
                 lines += (clip(spans(line), self._width) for line in graph)
             else:
                 lines += self._across(cell, row)
@@ -160,11 +161,9 @@ class Grid:
 
     def _across(self, cell: Cell, row: Row) -> list[Spans]:
         """A drawing is never wrapped."""
-        return (
-            wrap(cell, self._width, row.indent)
-            if self._wraps and not callable(cell)
-            else [clip(spans(cell, self._width), self._width)]
-        )
+        if self._wraps and not callable(cell):
+            return wrap(cell, self._width, row.indent)
+        return [clip(spans(cell, self._width), self._width)]
 
     def _join(self, cells: Sequence[Cell]) -> Spans:
         line: Spans = []
