@@ -1,1 +1,1 @@
-"""What a Run means: the verdict, known causes, advice and diffs. No I/O."""
+"""What a Run means: the verdict, known causes, advice, fixes and diffs. No I/O."""

@@ -1,4 +1,4 @@
-"""Whether a job has ended or needs a person. People end jobs on this word, so whatever may mend itself is let be."""
+"""Whether a job has ended or needs a person. What may yet recover is not reported, since users kill jobs on it."""
 
 import math
 from collections.abc import Mapping
@@ -59,7 +59,7 @@ class Attention:
         if activity and activity.is_asking and not (job and job.answerable):
             return "prompt"
         if still_s >= self._hang_s:
-            return _reason_at_last(run, verdict, activity)
+            return _reason_after_long_stall(run, verdict, activity)
         is_seen = activity is not None or job is not None
         if still_s < (_SETTLING_S if is_seen or verdict.status != "failed" else _SETTLING_UNSEEN_S):
             return None
@@ -95,7 +95,7 @@ def says_it_ended(run: Run, verdict: Verdict) -> bool:
     return verdict.interruption is not None or closing_of(run) is not None
 
 
-def _reason_at_last(run: Run, verdict: Verdict, activity: ProcessActivity | None) -> Reason:
+def _reason_after_long_stall(run: Run, verdict: Verdict, activity: ProcessActivity | None) -> Reason:
     if verdict.crash:
         return "crash"
     if run.job:
@@ -170,7 +170,7 @@ def _is_final(crash: Incident, run: Run, activity: ProcessActivity | None) -> bo
 
 
 def _probed_programs(run: Run, job: Job) -> dict[str, float]:
-    """Without one whose crashed process has exited, as where a script starts itself again as a child."""
+    """When each live program started. One is left out if a process of its name has crashed and exited."""
     processes = run.requests.processes.values()
     exited = {each.name for each in processes if each.death}
     living = (each for each in processes if each.id.pid in job.last_pids and each.name not in exited)
@@ -192,15 +192,15 @@ def _lingers(crash: Incident, run: Run, programs: Mapping[str, float], written: 
 
 
 def _last_error_line(run: Run, crash: Incident) -> int:
-    """In the log of that crash. Nothing marks a message's end, so a line that could be other output ends it here."""
+    """The last line of an error in that crash's log. A message ends at the first line that could be other output."""
     ends = [crash.place.line]
     for incident in run.incidents:
         if incident.place.source == crash.place.source and incident.chain:
             raised = incident.chain[-1]
-            further = takewhile(_is_surely_of_message, raised.message.split("\n")[1:])
+            further = takewhile(_continues_message, raised.message.split("\n")[1:])
             ends.append(raised.line + len(list(further)))
     return max(ends)
 
 
-def _is_surely_of_message(line: str) -> bool:
+def _continues_message(line: str) -> bool:
     return not line[:1].strip() or bool(BOILERPLATE.search(line))

@@ -39,7 +39,7 @@ class Todo:
 
     @cached_property
     def count(self) -> int:
-        """Ranks compile side by side, so this is of the rank that has most."""
+        """Ranks compile side by side, so this is the count of the rank that has most."""
         return max(Counter(note.place.rank for note in self.notes).values())
 
     @cached_property
@@ -135,5 +135,5 @@ def _cause(kind: NoteKind, reason: str, details: tuple[str, ...], static: bool |
 
 @lru_cache(maxsize=4096)
 def _without_numbers(what: str) -> str:
-    """Like causes are grouped by this. Each dimension becomes dynamic by itself, so its number stays."""
+    """Similar causes are grouped by this. Each dimension becomes dynamic by itself, so its number stays."""
     return re.sub(r"(?<!dimension )\d+", "#", what)

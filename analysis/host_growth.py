@@ -1,7 +1,7 @@
 """Is the job's host memory growing steadily, and when will it reach its limit?
 
-The test of shape is that for a GPU. But loading data can take minutes, and looks the same. So a rise counts soon only
-while the job is taking steps.
+A steady rise is found as it is for a GPU. But loading data can take minutes and looks the same, so a short rise counts
+only while the job is taking steps.
 """
 
 from ..model.job import HostMemory, Job
@@ -22,7 +22,7 @@ _EXITING_S = (0, 2, 5)
 
 
 def host_growth(run: Run) -> Growth | None:
-    """That of a live job, or that which went on until the job's last step or its exit."""
+    """The growth of a live job, or that which went on until the job's last step or its exit."""
     job = run.job
     if job is None or job.host_memory is None or not job.host_memory.samples or job.activities:
         return None

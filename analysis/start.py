@@ -37,7 +37,7 @@ class StartupTime(NamedTuple):
 
 
 def start_of(run: Run) -> StartupTime | None:
-    """Of the process that compiled longest, since the others wait for it."""
+    """The start of the process that compiled longest, since the others wait for it."""
     if not (run.job and run.health.spans):
         return None
     process, spans = max(run.health.spans.items(), key=lambda item: _compile_work(item[1]))

@@ -106,7 +106,7 @@ def _was_tried_again(failed: Process, run: Run, job: Job) -> bool:
 
 
 def _last_if_vanished(run: Run, job: Job) -> Process | None:
-    """All that can be told without /proc, or of a run saved before 0.3."""
+    """The job's last Python, if it never reached its exit. For runs without /proc, or saved before 0.3."""
     processes = run.requests.processes
     own = (
         process

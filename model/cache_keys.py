@@ -8,7 +8,7 @@ from .incidents import Frame
 from .place import Place
 from .requests import ProcessId
 
-FX_GRAPH = "FX graph"  # the other cache is AOTAutograd's, whose entries name those of this one
+FX_GRAPH = "FX graph"  # Inductor's cache. The other is AOTAutograd's, whose entries refer to entries of this one
 
 # "guard": the key has an entry, which does not fit. "bypass": the graph cannot be cached.
 Outcome = Literal["hit", "miss", "guard", "bypass", "off"]
@@ -65,4 +65,4 @@ class CachedCompile:
     frames: tuple[Frame, ...]
     lookups: list[Lookup] = field(default_factory=list[Lookup])
     seconds: float | None = None  # after Dynamo's tracing, and with the backward graph: what a hit saves
-    inductor_s: float = 0.0  # of those
+    inductor_s: float = 0.0  # Inductor's part of `seconds`

@@ -70,7 +70,7 @@ def _is_shell(name: str) -> bool:
 
 
 def _python_ancestors(process: Process, run: Run, job: Job) -> Iterator[Process]:
-    """Nearest first. One that started later is none: a shell became it, as bash does with its last command."""
+    """Nearest first. A Python that started later does not count: it is the shell, which has since run `exec`."""
     while True:
         command = job.commands.get(process.id)
         pids = command.ancestors if command else (process.parent or 0,)

@@ -85,7 +85,7 @@ class RepeatedBlocks:
     block: str | None  # its class, if it is a module
     copies: int
     nodes: int  # of the graph
-    repeats: int  # those that are second or later copies
+    repeats: int  # how many of the nodes are in the second or a later copy
     compilations: list[Compilation] = field(default_factory=list[Compilation])  # the forward, then the backward
 
 
@@ -97,13 +97,13 @@ class EagerRun(NamedTuple):
     compiled_at: Frame
     called_at: Frame | None
     method: str | None  # the module's method that the job called, such as "generate"
-    calls_forward: bool  # that method does
+    calls_forward: bool  # `method` calls forward()
     submodule: str | None  # the child that the job called in place of the module
     in_place: bool  # by Module.compile()
     is_generator: bool
     wrapped: bool  # the call did go through torch.compile's wrapper
     switch: str | None  # the variable that turned Dynamo off
-    seconds: float  # at least
+    seconds: float  # it has run eagerly for at least this long
 
 
 @dataclass(slots=True)

@@ -1,4 +1,4 @@
-"""What ran on a device during a profile that the user asked for, and what shows of the same without one."""
+"""What ran on a device during a profile that the user asked for, and what the probe sees of the job's setup."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -49,7 +49,7 @@ class Profile(Answer):
     kernels: list[KernelTime]  # the longest first
     graph_launches: int = 0  # of CUDA graphs
     steps: int = 0  # how many whole steps it holds, or 0
-    typical_step_s: float | None = None  # just before; the profiler slows a step's launches
+    typical_step_s: float | None = None  # before the profile, since the profiler slows a step's launches
 
     @property
     def on_gpu(self) -> bool:

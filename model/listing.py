@@ -41,7 +41,7 @@ class ListedJob(NamedTuple):
     time: float  # when it started, or else when its log was last written
     live: bool = False
     target: str | None = None  # opens it, as the one argument of `inductop`
-    paths: tuple[str, ...] = ()  # the same, as a monitor takes it
+    paths: tuple[str, ...] = ()  # what a monitor reads to open it
     run_id: str | None = None  # of a saved run
     size: int = 0
     pid: int | None = None

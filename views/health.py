@@ -1,4 +1,4 @@
-"""The compile health pane: the recompiles and graph breaks, costliest first; then compile time and caches."""
+"""The compile health pane: cache misses, recompiles and graph breaks; then the start, compile time and caches."""
 
 from collections.abc import Sequence
 from functools import partial

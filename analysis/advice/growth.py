@@ -1,7 +1,7 @@
 """Is GPU memory growing steadily, and when will it run out?
 
-A training step allocates and frees, so only the floor of the samples tells of a leak. The same test of shape is made on
-windows of doubling length, which catches a leak of seconds like one of hours.
+A training step allocates and frees, so only the floor of the samples tells of a leak. A steady rise is looked for in
+windows of doubling length, which catches both a fast leak and a slow one.
 """
 
 from bisect import bisect_left
@@ -131,7 +131,7 @@ def _steady_rate(samples: Samples, start: float, at: float, width: float) -> flo
 
 
 def _earlier_floors(samples: Samples, start: float, at: float, width: float) -> Iterator[int]:
-    """Of the slices before the window. Old samples are thinned out, and a floor needs enough, so slices are joined."""
+    """The floors before the window. Old samples are thinned out, so slices are joined until they have enough."""
     end = _index(samples, at - SLICES * width)
     enough = min(SAMPLES_A_SLICE, _index(samples, at - (SLICES - 1) * width) - end) // 2
     for ago in range(SLICES, min(int((at - start) / width), SLICES_REMEMBERED)):

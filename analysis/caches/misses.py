@@ -26,7 +26,7 @@ class MissGroup:
 
 
 def cache_misses(run: Run) -> list[MissGroup]:
-    """The costliest first. A cold run asked for empty caches."""
+    """The costliest first. A run with --cold has none, since its misses are intended."""
     groups: dict[str, MissGroup] = {}
     for compiled in () if run.job and run.job.cold else run.health.cached_compiles:
         lookup = _deciding_lookup(compiled)
@@ -47,7 +47,7 @@ def _deciding_lookup(compiled: CachedCompile) -> Lookup | None:
         *(each for each in reversed(not_cached) if each.cache == FX_GRAPH),
         *(each for each, kind in missed if kind not in ("bypass", "off", "unknown")),
         *not_cached,
-        *(each for each, _ in missed if each.cache == FX_GRAPH),  # an unexplained miss is news only here
+        *(each for each, _ in missed if each.cache == FX_GRAPH),  # an unexplained miss is reported only for Inductor
     ]
     return in_order[0] if in_order else None
 

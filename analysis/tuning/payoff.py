@@ -19,7 +19,7 @@ _CONVOLUTIONS_TO_ATEN = "TORCHINDUCTOR_MAX_AUTOTUNE_CONV_BACKENDS=ATEN"
 
 
 def is_warm(run: Run) -> bool:
-    """The run found compiled graphs in its cache, and its mode may have tuned them otherwise."""
+    """Whether the run has no tables but might have had some, had its graphs not come from the cache."""
     if run.tables or run.max_autotune is False:
         return False
     return any(use.outcomes["hit"] for use in run.health.caches.values())

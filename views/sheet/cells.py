@@ -28,7 +28,7 @@ Cell = str | Span | Spans | Drawing
 
 @dataclass(frozen=True, slots=True)
 class Graph:
-    """It gives up or takes lines to fit its pane, since a graph with its foot cut off would mislead."""
+    """It gives up or takes lines to fit its pane, since a graph with its bottom cut off would mislead."""
 
     draw: Callable[[int, int], list[Spans]]  # to a width and a height; like a Drawing, from plain values
     height: int

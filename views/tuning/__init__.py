@@ -1,1 +1,1 @@
-"""The shortlist's grid and its Python, and the cells that the tuning sheets share."""
+"""The shortlist's grid and its Python, the job's own benchmarks, and the cells that the tuning sheets share."""
