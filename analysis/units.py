@@ -36,11 +36,17 @@ def micros(ms: float | None) -> str:
     return MISSING if ms is None else f"{ms * 1000:,.1f}"
 
 
-def duration(seconds: float | None) -> str:
+def duration(seconds: float | None, digits: int = 2) -> str:
+    """The one format for times. `digits` are the fewest significant ones: three for figures that are compared."""
     if seconds is None:
         return MISSING
-    if seconds < 9.95:
-        return f"{seconds:.1f} s"
+    if seconds <= 0:
+        return "0 s"
+    rounded = float(f"{seconds:.{digits}g}")
+    for unit, unit_s, limit in (("µs", 1e-6, 1e-3), ("ms", 1e-3, 1), ("s", 1, 100)):
+        if rounded < limit:
+            whole_digits = len(str(int(round(rounded / unit_s, 6))))
+            return f"{seconds / unit_s:.{max(0, digits - whole_digits)}f} {unit}"
     whole = round(seconds)
     if whole < 120:
         return f"{whole} s"
@@ -49,13 +55,6 @@ def duration(seconds: float | None) -> str:
     if whole < 172_800:
         return f"{whole // 3600}h{whole // 60 % 60:02}m"
     return f"{whole // 86_400} days"
-
-
-def short_duration(seconds: float) -> str:
-    """Below a second, in milliseconds."""
-    if seconds >= 0.9995:
-        return duration(seconds)
-    return f"{seconds * 1000:.{1 if seconds < 0.00995 else 0}f} ms"
 
 
 def short_dtype(dtype: str) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 from ..analysis.kernel_kinds import main_kind, short_name
 from ..analysis.kernels import MatmulWork, matmul_work, share
 from ..analysis.tuning.cards import Card, card_of
-from ..analysis.units import counted, joined, short_dtype
+from ..analysis.units import counted, duration, joined, short_dtype
 from ..model.kernels import KernelTime, KernelUse, Profile
 from ..model.run import Run
 from .frames import stack_rows
@@ -17,7 +17,7 @@ def kernel_sheet(kernel: KernelTime, profile: Profile, run: Run, _: ViewOptions)
     figures = joined(
         f"{time_a_step(kernel.seconds, profile)} a step" if profile.steps else None,
         f"{share(kernel.seconds, profile.kernel_s):.1%} of the time",
-        f"{counted(kernel.calls, 'call')} of {_short_time(kernel.seconds / kernel.calls)}",
+        f"{counted(kernel.calls, 'call')} of {duration(kernel.seconds / kernel.calls, 3)}",
         main_kind(kernel),
     )
     above: list[Cell] = [Span(kernel.name, "strong"), figures]
@@ -82,8 +82,4 @@ def matmul_speed(work: MatmulWork) -> str:
 
 def time_a_step(seconds: float, profile: Profile) -> str:
     """Or in all, for a profile without steps."""
-    return f"{1000 * seconds / (profile.steps or 1):,.2f} ms"
-
-
-def _short_time(seconds: float) -> str:
-    return f"{seconds * 1e6:,.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:,.2f} ms"
+    return duration(seconds / (profile.steps or 1), 3)

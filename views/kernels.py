@@ -13,7 +13,7 @@ from ..analysis.kernels import (
     seconds_by_kind,
     share,
 )
-from ..analysis.units import counted, joined, on_ranks
+from ..analysis.units import counted, duration, joined, on_ranks
 from ..model.kernels import KernelTime, Profile
 from ..model.run import Run
 from .asking import age, no_answer, unanswered, whose
@@ -74,7 +74,7 @@ def _profile_sheet(profile: Profile, run: Run, options: ViewOptions, others: Seq
         Column("op and shapes", stretch=True, drop=1 if profile.on_gpu else 0),
         Column("line", drop=2),
     ]
-    length = counted(profile.steps, "step") if profile.steps else f"{profile.seconds:.2f} s"
+    length = counted(profile.steps, "step") if profile.steps else duration(profile.seconds)
     summary = joined(on_ranks([profile.rank]), profile.device, _idleness(profile), length, age(profile, run, options))
     return Sheet(
         TITLE,

@@ -8,7 +8,7 @@ from ..analysis.time.activities import MODEL_WORK, Activity
 from ..analysis.time.breakdown import Breakdown
 from ..analysis.time.lines import LineTime, line_times
 from ..analysis.time.processes import RankTime, latest_close_look, rank_times
-from ..analysis.units import duration, joined, on_ranks, short_duration
+from ..analysis.units import duration, joined, on_ranks
 from ..model.run import Run
 from ..model.time_samples import CloseLook
 from .asking import age, no_answer, unanswered
@@ -90,7 +90,7 @@ def _losing_most(ranks: list[RankTime]) -> RankTime:
 
 def _summary(shown: RankTime) -> Spans:
     step_s, seconds = shown.step_s, shown.breakdown.seconds
-    pace = f"{short_duration(step_s)} a step" if step_s else None
+    pace = f"{duration(step_s)} a step" if step_s else None
     return [Span(joined(on_ranks([shown.rank]), pace, f"over {duration(seconds)}"))]
 
 
@@ -144,7 +144,7 @@ def _legend(breakdown: Breakdown, step_s: float | None) -> Spans:
     line: Spans = []
     for name, part in _parts(breakdown).items():
         share = part.amount / breakdown.seconds
-        amount = short_duration(share * step_s) if step_s else f"{share:.0%}"
+        amount = duration(share * step_s) if step_s else f"{share:.0%}"
         line += [Span(part.glyph, part.tone), Span(unbroken(f" {name} {amount}") + "  ")]
     return line
 

@@ -7,6 +7,7 @@ from ..steps.pace import READINGS_FOR_A_SPREAD, speed_of, steady_step_time
 from ..steps.trainings import training_of
 from ..steps.troubles import slowdown
 from ..steps.typical import StepTime
+from ..units import duration
 from .change import Change, Effect
 from .losses import loss_changes
 from .results import result_changes
@@ -50,9 +51,5 @@ def _step_time_change(before: StepTime, after: StepTime) -> Change:
     effect: Effect = "same" if gap <= _SAME else "inconclusive"
     if gap > limit:
         effect = "worse" if after.seconds > before.seconds else "better"
-    was, now = _time(before.seconds), _time(after.seconds)
+    was, now = duration(before.seconds, 3), duration(after.seconds, 3)
     return Change("step", effect, STEP_TIME, was, now, "" if effect == "same" else why, after.seconds / before.seconds)
-
-
-def _time(seconds: float) -> str:
-    return f"{seconds * 1000:.3g} ms" if seconds < 0.9995 else f"{seconds:,.2f} s"

@@ -10,7 +10,7 @@ from ..time.activities import SYNC_CALL, is_waiting, receives_batch
 from ..time.breakdown import seconds_each
 from ..time.causes import Kind, TimeCause
 from ..time.processes import RankTime, rank_times
-from ..units import counted, short_duration
+from ..units import counted, duration
 
 Framework = Literal["Trainer", "Lightning"]
 
@@ -136,11 +136,11 @@ def _how_long(cause: TimeCause, rank: RankTime) -> str:
         share = min(0.99, cause.lost_s / breakdown.seconds)
         return f"{short_duration(share * rank.step_s)} a step" if rank.step_s else f"{share:.0%} of the time"
     if len(cause.time.ticks) == 1:
-        return f"{short_duration(cause.lost_s)} after step {cause.time.ticks[0]:,}"
+        return f"{duration(cause.lost_s)} after step {cause.time.ticks[0]:,}"
     if period and period > 1:
         each_s = seconds_each(cause.time, period) * cause.lost_s / cause.time.seconds
-        return f"{short_duration(each_s)} every {period:,} steps"
-    return f"{short_duration(cause.lost_s / breakdown.steps)} a step"
+        return f"{duration(each_s)} every {period:,} steps"
+    return f"{duration(cause.lost_s / breakdown.steps)} a step"
 
 
 def _sync_call(cause: TimeCause) -> str:

@@ -22,7 +22,7 @@ def amount(figure: Figure, value: float, digits: int = 4) -> str:
     if figure.unit == "B":
         return size(value)
     if figure.unit == "s":
-        return f"{number(value * 1000, 3)} ms" if abs(value) < 1 else duration(value)
+        return duration(value, 3 if value < 1 else 2)
     return number(value, digits) + figure.unit
 
 
