@@ -134,7 +134,7 @@ def _how_long(cause: TimeCause, rank: RankTime) -> str:
     breakdown, period = rank.breakdown, cause.period
     if not breakdown.steps:
         share = min(0.99, cause.lost_s / breakdown.seconds)
-        return f"{short_duration(share * rank.step_s)} a step" if rank.step_s else f"{share:.0%} of the time"
+        return f"{duration(share * rank.step_s)} a step" if rank.step_s else f"{share:.0%} of the time"
     if len(cause.time.ticks) == 1:
         return f"{duration(cause.lost_s)} after step {cause.time.ticks[0]:,}"
     if period and period > 1:
