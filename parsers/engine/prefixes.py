@@ -66,3 +66,5 @@ BEFORE_LABEL = rf"{CLOCK}(?:(?:{CONTAINER_LABEL}|\([^()\n]{{0,200}}{PROCESS_TAG}
 
 # One whole tag of those that cannot be mistaken for text.
 WHOLE_TAG = "|".join((TORCH_TAG.pattern, WORKER_TAG.pattern, rf"\([^()]{{0,80}}{PROCESS_TAG}"))
+# The clocks, labels and tags above, as they stand at a line's start. It may be empty.
+KNOWN_PREFIX = rf"{BEFORE_LABEL}(?:\d{{1,5}}: )?(?:(?:{WHOLE_TAG}) ?)*"

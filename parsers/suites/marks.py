@@ -6,7 +6,7 @@ from ...model.suites import TestResult
 from ..engine.context import Context, Family, at, spellings
 from ..engine.line import Line
 from ..engine.margin import is_prefix, margin_of
-from ..engine.prefixes import TORCH_TAG
+from ..engine.prefixes import KNOWN_PREFIX, TORCH_TAG
 from .sessions import Session, Suites
 
 # PyTorch's suites print these counters after every test.
@@ -30,7 +30,8 @@ _MARKS = {
 }
 _FIRST_MARKS = re.compile(rf"(?<![^\s:\]|>)])[.sEFxu]+(?:{_KNOWN}|$|(?<=\.\.\.\.)|/\S+:\d+: \w*Warning: )")
 _COUNT_SO_FAR = re.compile(r" +\[ *\d+/\d+\]$")
-_TELLING = re.compile(r"\.{4}|\.[sEFxu]|[sEFxu]\.")
+_DOT_BESIDE_LETTER = re.compile(r"\.[sEFxu]|[sEFxu]\.")
+_KNOWN_PREFIX = re.compile(KNOWN_PREFIX)
 _MAY_COUNT = re.compile(rf"(?!E\d{{4}} \d\d:)[.sEFxXRu]|{COUNTERS}")
 _COUNTER_LINE = re.compile(rf"[.sEFxu]*{COUNTERS}")
 
@@ -92,7 +93,7 @@ class ResultMarks(Family):
             body = session.margin.body(line.text) if session.phase == "marks" else ""
         runner = session.suite.runner if session else "unittest"
         marks, proven = leading_marks(body, runner)
-        if marks and (proven or (session and session.confirmed) or (marks == body and _TELLING.search(marks))):
+        if marks and (proven or (session and session.confirmed) or (marks == body and _suggests_suite(line, marks))):
             self._suites.show_unfinished(line, session, outcomes_of(marks, runner))
         return bool(marks) and marks == body
 
@@ -118,10 +119,17 @@ class ResultMarks(Family):
             session.last_number = line.number
             if proven:
                 self._suites.confirm(session)
-            elif marks == body and _TELLING.search(marks):
+            elif marks == body and _suggests_suite(line, marks):
                 self._last_bare = session, line.number
             self._suites.count(session, outcomes_of(marks, session.suite.runner))
         return bool(_COUNTER_LINE.match(body))
+
+
+def _suggests_suite(line: Line, marks: str) -> bool:
+    """Of marks that end their line. Dots alone also follow ordinary words, so they count only after a known prefix."""
+    if _DOT_BESIDE_LETTER.search(marks):
+        return True
+    return "...." in marks and bool(_KNOWN_PREFIX.fullmatch(line.text.removesuffix(marks).lstrip()))
 
 
 def _lead_of_marks(line: Line) -> str | None:

@@ -105,6 +105,20 @@ def test_text_that_looks_like_a_test_run_is_none(log):
     assert read(log).suites == []
 
 
+@pytest.mark.parametrize("words", ["line {:08} ", "Epoch {}: ", "[rank0]: shard {} ", "2026-05-04 10:00:0{} Saving "])
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_dots_that_follow_a_lines_words_are_no_tests(words, ending):
+    log = "\n".join(words.format(number) + "." * 40 for number in range(3)) + ending
+    assert so_far(log).suites == read(log).suites == []
+
+
+@pytest.mark.parametrize("prefix", ["", "[rank0]: ", " 3: ", "2026-05-04T10:00:00.1Z ", "tests-1  | "])
+def test_a_log_that_ends_on_dots_alone_is_a_suite_cut_short(prefix):
+    log = f"{prefix}starting\n{prefix}......"
+    assert so_far(log).test_counts() == read(log).test_counts() == {"passed": 6}
+    assert judge(read(log)).status == "incomplete"
+
+
 def test_a_suite_without_a_summary_is_never_passed():
     text = sample("unittest-verbose").read_text().partition("test_d_wrong")[0]
     assert judge(read(text)).status == "incomplete"
