@@ -27,9 +27,10 @@ def compare(before: str, after: str, form: str | None) -> int:
             take_terminal()
             Inductop(monitor, first_view=lambda _run, _options: sheet).run()
         elif form == "json":
-            from .reports.as_json import diff_object, write_json
+            from ..views.as_data.changes import diff_data
+            from .reports.as_json import VERSION, write_json
 
-            write_json(diff_object(changes), sys.stdout)
+            write_json({"version": VERSION, **diff_data(changes)}, sys.stdout)
         elif form == "markdown":
             from .reports.as_markdown import sheet_markdown
 

@@ -201,7 +201,7 @@ class Scanner:
         self.source.lines = self._visit(piece.buffer, piece.start, hits)
         context.ranks.sweep(piece, flags)
         for flag, read in self._piece_readers:
-            if not flag or flag in flags:
+            if flag in flags:
                 try:
                     read(piece)
                 except Exception:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from textual.geometry import Region
 
 from ..views.panes import Pane
+from .sheet_view import LEAST_HEIGHT
 
 OUTPUT, EMPTY_PANES = "output", "empty-panes"
 
-_LEAST_HEIGHT = 3  # a frame and one line
 _CRAMPED_HEIGHT = 4
 _USEFUL_HEIGHT = 6
 _USEFUL_WITH_GRAPH = 8
@@ -34,11 +34,11 @@ def arrange(needs: Sequence[Need], output_lines: int, width: int, height: int, *
     """A pane that gets no region can still be zoomed by its key."""
     room = height - 1 if any_empty else height
     output_wish = max(1, output_lines) + 2
-    output = min(output_wish, max(_LEAST_HEIGHT, room // 5))
+    output = min(output_wish, max(LEAST_HEIGHT, room // 5))
     bands = _bands(needs, width, room - output)
     wishes = [_wish(band, width // len(band)) for band in bands]
     if sum(min(wish, _USEFUL_WITH_GRAPH) for wish in wishes) + output > room:
-        output = min(output, max(_LEAST_HEIGHT, room // 8))
+        output = min(output, max(LEAST_HEIGHT, room // 8))
     if sum(1 if _is_minor(band) else _CRAMPED_HEIGHT for band in bands) + output > room:
         output = 0
     heights = _heights(bands, wishes, room - output)
@@ -59,7 +59,7 @@ def arrange(needs: Sequence[Need], output_lines: int, width: int, height: int, *
     if any_empty:
         regions[EMPTY_PANES] = Region(0, y, width, 1)
         y += 1
-    if height - y >= _LEAST_HEIGHT:
+    if height - y >= LEAST_HEIGHT:
         regions[OUTPUT] = Region(0, y, width, height - y)
     return regions
 
@@ -115,7 +115,7 @@ def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
                     heights[index] += 1
 
     grow(everyone, 1)
-    grow(main, _LEAST_HEIGHT)
+    grow(main, LEAST_HEIGHT)
     grow(advice, _USEFUL_HEIGHT)  # the first fix, whole
     grow(main, _CRAMPED_HEIGHT)
     grow(failing, _USEFUL_HEIGHT)
@@ -123,8 +123,8 @@ def _heights(bands: list[Band], wishes: list[int], room: int) -> list[int]:
     grow(failing, 2 * _USEFUL_HEIGHT)
     grow(graphs, _USEFUL_WITH_GRAPH)
     for index in minor:  # a title line, or a frame with something in it
-        if room - sum(heights) >= _LEAST_HEIGHT - 1:
+        if room - sum(heights) >= LEAST_HEIGHT - 1:
             grow([index], _CRAMPED_HEIGHT)
     grow(main, 2 * _USEFUL_HEIGHT)
-    grow([index for index in everyone if heights[index] >= _LEAST_HEIGHT], room)
+    grow([index for index in everyone if heights[index] >= LEAST_HEIGHT], room)
     return heights

@@ -13,7 +13,7 @@ from ..views.sheet.layout import clip, spans, width_of
 from .painted import Painted
 from .window import Window
 
-LEAST_HEIGHT = 3  # a lower one shows only its title, and no cursor
+LEAST_HEIGHT = 3  # a frame and one line. A lower view shows only its title, and no cursor
 SIDES = 5  # the frame, the cursor's column and a space on each side
 
 
@@ -80,8 +80,8 @@ class SheetView(Painted, can_focus=True):
             await self._build_rows()
         self.repaint()
 
-    def watch_has_focus(self, _has_focus: bool) -> None:
-        if self.window.sheet.follows_end and not _has_focus:
+    def watch_has_focus(self, has_focus: bool) -> None:
+        if self.window.sheet.follows_end and not has_focus:
             self.window.position = None
             self.window.replace(self.window.sheet)
         self.repaint()  # no rule of the stylesheet depends on focus, so its slow update is skipped

@@ -9,6 +9,7 @@ from ...analysis.verdict import judge
 from ...model.place import Place
 from ...model.run import Run
 from ...model.text import printable
+from ...parsers.engine.line import clipped
 from ...runner.logs.monitor import Monitor
 from ...runner.store.saved import runs_folder
 from ...views.deciding_lines import LineText, deciding_lines
@@ -89,8 +90,7 @@ def _raw_line(run: Run, place: Place, text: str, wanted: str) -> Spans:
 
 
 def _cut(text: str, most: int = _LONGEST_LINE) -> str:
-    text = printable(text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return clipped(printable(text), most)
 
 
 def _length(line: Spans) -> int:

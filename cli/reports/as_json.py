@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TextIO, cast
 
-from ...analysis.diff import Diff
 from ...analysis.launches import earlier_runs
 from ...analysis.verdict import Verdict, judge
 from ...model.job import Ending, Job
 from ...model.run import Run
-from ...views.as_data.changes import diff_data
 from ...views.as_data.events import Json, incident_data
 from ...views.headline import headline
 from ...views.panes import PANES
@@ -65,10 +63,6 @@ def report_data(run: Run, options: ViewOptions) -> Json:
         except Exception as error:  # a script still needs the status
             head.warnings.append(f"the fields of {pane.title} are missing, through a fault in inductop: {error!r}")
     return report
-
-
-def diff_object(diff: Diff) -> Json:
-    return {"version": VERSION, **diff_data(diff)}
 
 
 def _root_cause(verdict: Verdict) -> Json:

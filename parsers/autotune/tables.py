@@ -101,7 +101,7 @@ class Tables(Family):
         name = clipped(name)
         owner = opened[0]
         if len(opened) > 1:
-            owner = self._owner(line.stream, lead, Choice(name, _milliseconds(found[1])), found[2] or "")
+            owner = self._owner(line.stream, lead, Choice(name, milliseconds(found[1])), found[2] or "")
         self._add_rows(owner, line.number, [name, found[1], clipped(config), ""])
         self._take_rows(line, lead)
         return True
@@ -116,7 +116,7 @@ class Tables(Family):
             else:
                 for index, percent in enumerate(_PERCENT.findall(run)):
                     row = texts[index * _TEXTS_A_ROW : (index + 1) * _TEXTS_A_ROW]
-                    owner = self._owner(line.stream, lead, Choice(row[0], _milliseconds(row[1])), percent)
+                    owner = self._owner(line.stream, lead, Choice(row[0], milliseconds(row[1])), percent)
                     self._add_rows(owner, line.number + 1 + index, row)
         self._last_number = line.last_number
 
@@ -214,8 +214,9 @@ class Tables(Family):
         return owner
 
 
-def _milliseconds(text: str) -> float | None:
-    return None if text[-1] in "fn" else float(text)
+def milliseconds(text: str) -> float | None:
+    """None for a candidate that did not run."""
+    return None if text in ("inf", "nan") else float(text)
 
 
 def _continues(table: Table, choice: Choice, percent: str) -> bool:

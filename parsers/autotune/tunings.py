@@ -10,6 +10,7 @@ from ..engine.streams import Stream
 from ..errors.fate import Fates
 from ..quoting import search_unquoted
 from .resources import Resources
+from .tables import milliseconds
 
 _TRITON_OPENING = re.compile(r"Triton autotuning for function ([\w.]+)")
 _SECONDS = re.compile(r"finished after (\d{1,9}\.\d{1,24})s")
@@ -119,13 +120,15 @@ class Tunings(Family):
         elif best := _POINTWISE_BEST.match(line.text.partition("Best config for ")[2]):
             search = self._searches.pop(name, None)
             if not (search and search.result and search.kernel == best[1]):
-                self._keep(line, Tuning(self.context.place(line), "pointwise", best[1], best[2], ms=_ms(best[3])))
+                self._keep(
+                    line, Tuning(self.context.place(line), "pointwise", best[1], best[2], ms=milliseconds(best[3]))
+                )
         elif (search := self._searches.get(name)) and (row := _POINTWISE_ROW.search(line.text[:2000])):
             if "COORDESC" in line.text:
                 return
             if search.result is None:
                 search.result = self._keep(line, Tuning(self.context.place(line), "pointwise", search.kernel, ""))
-            _enter(search.result, Choice(row[1], _ms(row[2]), row[1]))
+            _enter(search.result, Choice(row[1], milliseconds(row[2]), row[1]))
 
     @at("= Do coordinate descent tuning for ", "Improve from ")
     def coordinate_descent(self, line: Line) -> None:
@@ -153,7 +156,3 @@ def _enter(tuning: Tuning, choice: Choice) -> None:
     """Add a timed candidate to a search whose fastest one wins."""
     tuning.candidates = fastest_first([*tuning.candidates[:_MOST_CANDIDATES], choice])
     tuning.config, tuning.ms = tuning.candidates[0].config, tuning.candidates[0].ms
-
-
-def _ms(text: str) -> float | None:
-    return None if text == "inf" else float(text)

@@ -36,7 +36,7 @@ def at(*markers: str) -> Callable[[Method], Method]:
 
 
 def per_piece(*flags: str) -> Callable[[Method], Method]:
-    """Call this method of a Family with each Piece that holds one of these literals, or with none, every Piece.
+    """Call this method of a Family with each Piece that holds one of these literals.
 
     It is for lines that are too many to visit, and is called after the piece's marked lines have been read.
     """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 EVERY_LINE = re.compile(rb"\n")
 
 _LONGEST = 400
-_NO_CLOCK = bytes.maketrans(b"123456789", b"000000000")
+DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")  # so that texts which differ only in digits are equal
 _TOKEN = re.compile(r"([\w.-]*\w)|(\s+)|(.)")
 # The look-ahead leaves a word one way to match, so that the whole pattern takes linear time.
 _WORD = r"[\w.-]*\w(?![.-]*\w)"
@@ -53,7 +53,7 @@ def lines_beginning(beginning: str, margins: Iterable[Margin]) -> re.Pattern[byt
 
 def margin_of(lead: str) -> Margin:
     # Bytes are translated several times as fast as text.
-    return _margin_of_masked(lead.strip().encode().translate(_NO_CLOCK))
+    return _margin_of_masked(lead.strip().encode().translate(DIGITS_AS_ZERO))
 
 
 @lru_cache(maxsize=1024)

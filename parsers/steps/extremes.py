@@ -9,13 +9,14 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from ..engine.margin import DIGITS_AS_ZERO
+
 _NUMBER = rb"(-?[0-9]+\.?[0-9]*(?:[eE][-+]?[0-9]+|))"  # an empty branch is quicker than an optional group
 _ANY_NUMBER = re.compile(_NUMBER)
 _THOUSANDS = re.compile(rb"\d,\d{3}(?!\d)")
 # A word and the punctuation after it, or punctuation alone. A sign or a point may belong to the number.
 _LABEL = re.compile(rb"""[A-Za-z_]{0,20}[ \t:=|/,'"()\[\]>]{0,24}$""")
 _LONGEST_LABEL = 44
-_NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 
 
 class _Field(NamedTuple):
@@ -42,7 +43,7 @@ def columns(
     example = text[text.rfind(b"\n") + 1 :]
     found: dict[re.Pattern[bytes], list[bytes]] = {}
     is_past_prefix = False
-    for field in _fields_of(example.translate(_NO_DIGITS)):
+    for field in _fields_of(example.translate(DIGITS_AS_ZERO)):
         last = float(example[field.where])
         is_past_prefix |= last in wanted
         if field.nth is None or not (last in wanted or (and_named and is_past_prefix and field.has_name)):

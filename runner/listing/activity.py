@@ -12,6 +12,7 @@ import psutil
 from ...analysis.attention import BUSY_CORES, ProcessActivity, program_name
 from ..jobs.forks import process_stat
 from .open_files import STREAMS, link_of, own_pids
+from .torch_processes import process_name, slurm_job_of
 
 _BUSY_BYTES_PER_S = 100_000  # a download, or a checkpoint on a slow disk, takes little CPU
 _READING = re.compile("pipe_read|pipe_wait|n_tty_read|wait_woken")  # where Linux keeps a thread that waits for input
@@ -95,27 +96,15 @@ def _with_relatives(pids: Collection[int]) -> set[int]:
         children = (pid for pid in found if parents[pid] in parents)
         inputs = {link for pid in children if (link := link_of(pid, 0)) != link_of(parents[pid], 0)}
         pipes = {link for link in inputs if link.startswith("pipe:")}
-        slurm_jobs = {job for pid in found if _name(pid) == "srun" and (job := _slurm_job(pid))}
+        slurm_jobs = {job for pid in found if process_name(pid) == "srun" and (job := slurm_job_of(pid))}
         found = {
             pid
             for pid in parents.keys() - members
             if parents[pid] in found
             or (pipes and any(link_of(pid, stream) in pipes for stream in STREAMS))
-            or (slurm_jobs and _slurm_job(pid) in slurm_jobs)
+            or (slurm_jobs and slurm_job_of(pid) in slurm_jobs)
         }
     return members
-
-
-def _name(pid: int) -> str:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).name()
-    return ""
-
-
-def _slurm_job(pid: int) -> str | None:
-    with suppress(psutil.Error):
-        return psutil.Process(pid).environ().get("SLURM_JOB_ID")
-    return None
 
 
 def sleeping_shells(starters: Collection[int], paths: Collection[str]) -> set[int]:
@@ -124,7 +113,7 @@ def sleeping_shells(starters: Collection[int], paths: Collection[str]) -> set[in
     That shell is one of the `starters` of the log's earlier writers, or else its command or script writes to the log.
     """
     own = own_pids()
-    shells = set(parents_by_pid([pid for pid in own if _name(pid) == "sleep"]).values()).intersection(own)
+    shells = set(parents_by_pid([pid for pid in own if process_name(pid) == "sleep"]).values()).intersection(own)
     names = "|".join(re.escape(Path(path).name) for path in paths)
     redirection = re.compile(rf"(?:>|tee )[^\n;|]*?(?<![\w.-])(?:{names})")
     return {pid for pid in shells if pid in starters or redirection.search(_script_of(pid))}

@@ -141,22 +141,27 @@ def output_files(pids: Collection[int], own: list[int]) -> tuple[str, ...]:
 
 def _outputs_of_reader(pid: int) -> list[int]:
     """tee gives the same text to its files and its stdout, so one copy is taken."""
-    with suppress(psutil.Error):
-        if psutil.Process(pid).name() == "tee":
-            files = [each for each in descriptors_for_writing(pid) if each > 2 and regular_file(pid, each)]
-            return files[:1] or [1]
-    return [1]
+    if process_name(pid) != "tee":
+        return [1]
+    files = [each for each in descriptors_for_writing(pid) if each > 2 and regular_file(pid, each)]
+    return files[:1] or [1]
 
 
 def _sruns(slurm_job: str | None, own: list[int]) -> list[int]:
     """A task's output goes through Slurm's daemon to the srun that started it, which prints it."""
-    found: list[int] = []
-    for pid in own if slurm_job else ():
-        with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if process.name() == "srun" and process.environ().get("SLURM_JOB_ID") == slurm_job:
-                found.append(pid)
-    return found
+    return [pid for pid in own if slurm_job and process_name(pid) == "srun" and slurm_job_of(pid) == slurm_job]
+
+
+def process_name(pid: int) -> str:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).name()
+    return ""
+
+
+def slurm_job_of(pid: int) -> str | None:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).environ().get("SLURM_JOB_ID")
+    return None
 
 
 def _kind_of_output(link: str) -> str:

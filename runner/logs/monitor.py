@@ -37,7 +37,7 @@ class Monitor:
     def __init__(self, targets: Sequence[str], *, follow: bool) -> None:
         targets = [each for target in targets for each in expand_braces(target)]
         self.saved: SavedRun | None = find_saved(targets[0]) if len(targets) == 1 else None
-        if list(targets) == ["last"] and not (self.saved or os.path.lexists("last")):
+        if targets == ["last"] and not (self.saved or os.path.lexists("last")):
             raise InputError("there is no saved run yet: inductop run -- CMD makes one")
         self.lock = FairLock()
         self.ended = False
