@@ -1,1 +1,1 @@
-"""Bytes to events, incrementally. One file a message family. No I/O."""
+"""Bytes to events, incrementally. families.py lists the kinds of message. No I/O."""

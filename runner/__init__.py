@@ -1,1 +1,1 @@
-"""All input and output: following logs, launching jobs, saving runs, and the probe inside a job."""
+"""All input and output: following logs, launching and listing jobs, saving runs, and the probe inside a job."""

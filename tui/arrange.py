@@ -21,7 +21,7 @@ _MOST_GROWTH = 18
 
 class Need(NamedTuple):
     pane: Pane
-    height_at: Callable[[int], int]  # a width; with the frame
+    height_at: Callable[[int], int]  # the height that it wants at a width, frame included
     has_graph: bool  # so it can use any height
     has_failure: bool = False
     is_minor: bool = False

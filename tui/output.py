@@ -29,7 +29,7 @@ def output_sheet(logs: list[LogText], most_lines: int, run: Run, options: ViewOp
 
 
 def _newest_source(run: Run, rank: int | None) -> int | None:
-    """Ranks' files grow in step, so the first of those that are as good as newest is shown, without flicker."""
+    """Ranks' files grow in step, so to avoid flicker the first that is within 5 s of the newest is shown."""
     candidates = [index for index, source in enumerate(run.sources) if rank is None or source.rank in (rank, None)]
     written = {index: run.sources[index].modified or 0 for index in candidates if run.sources[index].lines}
     newest = max(written.values(), default=0)

@@ -60,7 +60,7 @@ class Snapshots:
 
     def take(self, wanted: dict[str, Wanted]) -> Snapshot:
         monitor = self._monitor
-        _spare_the_collector(loading=monitor.progress is not None)
+        _pause_gc_while(loading=monitor.progress is not None)
         if monitor.saved and not self._sought_earlier and is_warm(monitor.run):
             self._sought_earlier, self._earlier = True, last_tuned(monitor.saved)
         with monitor.lock:
@@ -130,7 +130,7 @@ class Snapshots:
         ]
 
 
-def _spare_the_collector(*, loading: bool) -> None:
+def _pause_gc_while(*, loading: bool) -> None:
     """Nearly all that loading allocates is kept, and walking it would only hold up the keys."""
     if loading:
         gc.disable()

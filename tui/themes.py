@@ -62,7 +62,7 @@ def _choice_path() -> Path:
 
 
 class ThemedApp(App[None]):
-    """What every screen of ours starts from."""
+    """Starts in the user's theme, and exits when it is told to or its terminal has gone."""
 
     CSS_PATH = Path(__file__).with_name("app.tcss")
 

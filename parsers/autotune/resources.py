@@ -106,7 +106,7 @@ class Resources(Family):
             error.kernel, error.config = self._trying.pop(line.stream, (None, None))
         else:
             error.incident = line.incident if line.incident and line.incident.fate != "harmless" else None
-        if first := self._first_message(line, error, figures, precompile=bool(choice)):
+        if first := self._repeated_error(line, error, figures, precompile=bool(choice)):
             first.repeat_lines = (*first.repeat_lines, line.number)[:_MOST_REPEAT_LINES]
             if error.incident and (first.incident is None or error.incident.fate == "test"):
                 first.incident = error.incident
@@ -164,7 +164,7 @@ class Resources(Family):
             self._waiting[stream] = _Waiting(tests_ended)
         return self._waiting[stream]
 
-    def _first_message(
+    def _repeated_error(
         self, line: Line, error: ResourceError, figures: Figures, *, precompile: bool
     ) -> ResourceError | None:
         """The error that this message repeats, if any."""

@@ -104,7 +104,7 @@ class SuiteFaults(Family):
         session = self._suites.of(line.stream)
         if session and session.confirmed:
             session.suite.fault = fault
-        elif by_pytest:  # under -q, which has printed nothing telling so far
+        elif by_pytest:  # under -q, nothing so far has shown that this is pytest
             self._suites.resume(line, "", "pytest", "marks").suite.fault = fault
         else:
             gate = Suite(fault.place, "coverage", finished=True, last_line=line.number, fault=fault)

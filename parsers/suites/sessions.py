@@ -18,7 +18,7 @@ from ..errors.fate import Fates
 Phase = Literal["marks", "unittest -v", "pytest -v", "sugar", "reports"]
 _Failures = dict[tuple[str, TestResult], list[Failure]]
 
-# A retry that runs more tests than this is known by its size.
+# The ids of passed tests are kept to recognise a retry. A larger retry is recognised by its number of tests.
 MOST_PASSES_NAMED = 200
 
 
@@ -43,7 +43,7 @@ class Session:
     bad_marks: list[TestResult] = field(default_factory=list[TestResult])  # of failures and errors, in order
 
     # A test may run pytest itself.
-    headed: bool = False  # it began with pytest's header, so its totals will stand in a rule
+    headed: bool = False  # it began with pytest's header, so its totals will be printed between rows of =
     root: str = ""  # pytest's rootdir
     outer: "Session | None" = None  # the one that was open when it began
     nested: bool = False  # a test of the outer one ran it, so the Run does not have it
@@ -174,7 +174,7 @@ class Suites(Family):
         return known
 
     def nest(self, session: Session) -> None:
-        """A test ran this suite, so its results are only that test's business."""
+        """A test ran this suite, so its results are left out of the Run."""
         if session.nested:
             return
         session.nested = True

@@ -1,4 +1,4 @@
-"""A workload that exercises all four panes, and a recording of it on a real GPU."""
+"""A workload that tunes, compiles, trains and tests, and a recording of it on a real GPU."""
 
 from pathlib import Path
 

@@ -137,6 +137,7 @@ class JobList:
 
 
 def _turn(entry: _Entry) -> tuple[float, bool, float]:
+    """The order of reading: jobs that have had the fewest turns, then live ones, then the newest."""
     return entry.spent_s // _TURN_S, not entry.found.job.live, -entry.found.job.time
 
 
@@ -145,5 +146,5 @@ def _is_empty(job: ListedJob) -> bool:
 
 
 def _may_be_no_log(job: ListedJob) -> bool:
-    """A file with no telling name is tried, and dropped if it is empty or cannot be read as text."""
+    """A file that is not named like a log is tried, and dropped if it is empty or cannot be read as text."""
     return not (job.run_id or job.process or any(is_surely_log(Path(path).name) for path in job.paths))

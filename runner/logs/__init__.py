@@ -1,1 +1,1 @@
-"""The parts of the monitor: feeds turn files and pipes into content, and a reading turns content into a Run."""
+"""The parts of the monitor: feeds turn files and pipes into content, and a RunReader turns content into a Run."""

@@ -17,7 +17,7 @@ def unreadable(name: str, error: OSError) -> str:
 class Feed:
     """Fills one log's content."""
 
-    is_stream = False  # it adds to its content unasked, and its end is final
+    is_stream = False  # a pipe: its content grows between polls, and its end is final
 
     def __init__(self, name: str, spool: Spool, *, named: bool, rank: int | None = None) -> None:
         self.name = name

@@ -47,6 +47,7 @@ class CutShortError(Exception):
 
 
 def is_undecided(head: bytes) -> bool:
+    """Whether these first bytes are too few to tell the format by."""
     return any(magic.startswith(head) and magic != head for magic in _MAGIC)
 
 

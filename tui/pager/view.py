@@ -114,7 +114,7 @@ class LogView(Widget, can_focus=True):
         self._strips.clear()
 
     def render_line(self, y: int) -> Strip:
-        """Textual asks for every row whenever the status in the border changes, so rows are kept by their looks."""
+        """Textual asks for every row whenever the status in the border changes, so drawn rows are cached."""
         bar = self._scrollbar(y)
         if y >= len(self._rows):
             words = printable(self.placeholder) if y == 0 else ""

@@ -1,1 +1,1 @@
-"""One file for each subject. Its reader has the same name, in parsers/records/."""
+"""The subjects that subjects.py lists, and the files that help them. parsers/records/ reads what they write."""
