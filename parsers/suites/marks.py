@@ -2,6 +2,7 @@
 
 import re
 
+from ...model.job import Job
 from ...model.suites import TestResult
 from ..engine.context import Context, Family, at, spellings
 from ..engine.line import Line
@@ -98,7 +99,9 @@ class ResultMarks(Family):
         return bool(marks) and marks == body
 
     def finish(self) -> None:
-        """A log that ends on marks is a suite that was cut short."""
+        """A log that ends on marks is a suite that was cut short, unless its job is known to have run no test."""
+        if self.run.job and _succeeded_without_tests(self.run.job):
+            return
         if self._last_bare and self._last_bare[1] == self.run.sources[self.context.source].lines:
             self._suites.confirm(self._last_bare[0])
 
@@ -123,6 +126,11 @@ class ResultMarks(Family):
                 self._last_bare = session, line.number
             self._suites.count(session, outcomes_of(marks, session.suite.runner))
         return bool(_COUNTER_LINE.match(body))
+
+
+def _succeeded_without_tests(job: Job) -> bool:
+    has_succeeded = job.ending is not None and job.ending.code == 0
+    return has_succeeded and job.probe == "loaded" and not any(mark.kind == "test" for mark in job.marks)
 
 
 def _suggests_suite(line: Line, marks: str) -> bool:

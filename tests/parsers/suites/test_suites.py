@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from job_kit import isolate, launch, reopen, script
 from log_kit import GLOG, lines, read, sample, started, table, traceback
 from runner_kit import output_of, so_far
 
@@ -117,6 +118,25 @@ def test_a_log_that_ends_on_dots_alone_is_a_suite_cut_short(prefix):
     log = f"{prefix}starting\n{prefix}......"
     assert so_far(log).test_counts() == read(log).test_counts() == {"passed": 6}
     assert judge(read(log)).status == "incomplete"
+
+
+DOTS_THEN_EXIT = """
+import os, unittest
+class A(unittest.TestCase):
+    test_a = test_b = test_c = test_d = lambda self: None
+    def test_e(self): os._exit(0)
+unittest.main()
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [("print('.' * 40)", "passed"), ("print('.' * 40, end='')", "passed"), (DOTS_THEN_EXIT, "incomplete")],
+)
+def test_the_last_dots_of_a_job_that_exits_with_0_are_tests_only_if_it_began_one(monkeypatch, tmp_path, source, status):
+    isolate(monkeypatch, tmp_path)
+    launch(script(source))
+    assert judge(reopen()).status == status
 
 
 def test_a_suite_without_a_summary_is_never_passed():
