@@ -24,10 +24,6 @@ class Series(Generic[Item]):
     bucket_size: int = 1
     _positions: list[int] = field(default_factory=list[int], repr=False)  # of each item, among all that were added
 
-    @property
-    def is_thinned(self) -> bool:
-        return self.added > len(self.items)
-
     def copied(self) -> "Series[Item]":
         return replace(self, items=self.items.copy(), _positions=self._positions.copy())
 

@@ -40,7 +40,6 @@ _ORDERS: dict[str, Callable[[KernelTime], float]] = {
 }
 _SMALLEST_ROW = 0.002
 _SMALLEST_IN_LEGEND = 0.005
-_MOST_RANKS_ON_TOP = 8
 
 
 def kernels_pane(run: Run, options: ViewOptions) -> Sheet:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...model.incidents import Frame
+from ...model.incidents import Frame, last_user_frame
 from ...model.place import Place
 
 
@@ -20,4 +20,4 @@ class Fix(NamedTuple):
     @property
     def user_frame(self) -> Frame | None:
         """The innermost line of the user's own code."""
-        return next((frame for frame in reversed(self.frames) if not frame.in_library), None)
+        return last_user_frame(self.frames)

@@ -73,12 +73,6 @@ def latest_close_look(run: Run, process: ProcessId) -> tuple[CloseLook, Breakdow
     return looks[-1], _breakdown(run, looks[-1].span, cards.get(process, set()))
 
 
-def gpu_idle_share(run: Run) -> float | None:
-    """Of the steady running time, on the card that idles most."""
-    shares = [each.breakdown.gpu_idle for each in rank_times(run)]
-    return max((share for share in shares if share is not None), default=None)
-
-
 def _span(sampled: SampledProcess) -> SampledSpan | None:
     """A few counted steps may be only the warm-up of a CUDA graph, whose replays are not counted."""
     steady, rest = sampled.steady, sampled.rest

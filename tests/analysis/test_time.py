@@ -8,7 +8,7 @@ from job_kit import reopen
 from json_kit import report_object
 
 from inductop.analysis.fixes.time import time_fixes
-from inductop.analysis.time.processes import gpu_idle_share, rank_times
+from inductop.analysis.time.processes import rank_times
 from inductop.runner.logs.monitor import Monitor
 from inductop.runner.store.saved import SavedRun
 from inductop.views.sheet.cells import ViewOptions
@@ -44,7 +44,7 @@ def test_a_recorded_job_gets_its_line_and_gain(name, kind, code, real_gain):
 def test_a_job_on_another_stream_is_not_taken_for_idle():
     run = recorded("side-stream")
     assert list(time_fixes(run)) == []
-    assert gpu_idle_share(run) < 0.1
+    assert rank_times(run)[0].breakdown.gpu_idle < 0.1
 
 
 def test_the_rank_that_nccl_waits_for_is_named():

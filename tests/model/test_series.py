@@ -14,7 +14,7 @@ def filled(values, limit):
 
 def test_a_short_series_is_kept_whole():
     series = filled(range(64), 64)
-    assert (series.items, series.is_thinned) == (list(enumerate(range(64))), False)
+    assert series.items == list(enumerate(range(64)))
 
 
 def test_a_long_series_keeps_its_extremes_its_ends_and_an_even_spread():
@@ -23,4 +23,4 @@ def test_a_long_series_keeps_its_extremes_its_ends_and_an_even_spread():
     kept = [index for index, _ in series.items]
     assert {0, *odd, *range(19_940, 20_000)} <= set(kept)
     assert all(0 < after - before <= series.bucket_size <= 1024 for before, after in pairwise(kept))
-    assert (series.added, series.is_thinned) == (20_000, True)
+    assert series.added == 20_000
