@@ -17,7 +17,7 @@ _LONE_WORD = re.compile(r"(?<![\w./@-])(?<![Ss]td )[A-Za-z]+(?![\w/-]|\.\w)")
 _TRAINING = _words("train training trn tr finetune finetuning pretrain pretraining")
 _VALIDATION = _words(
     "val valid validation validate validating eval evaluation evaluate evaluating test testing sanity dev cv holdout "
-    "heldout vloss"
+    "heldout vloss evaluated validated"
 )
 _OTHER_WORK = _words(
     "loading downloading download fetching map filter tokenizing saving writing processed processing generating "
@@ -37,7 +37,7 @@ _COUNTERS = {
 }
 _COUNTER_QUALIFIERS = _TRAINING | _VALIDATION | _words("global cur current opt optim optimizer trainer idx id")
 _NOT_COUNTING = _words(
-    "per max total warmup every skipped nan accumulation accum best last micro num number start save decay logging"
+    "per each max total warmup every skipped nan accumulation accum best last micro num number start save decay logging"
 )
 
 _TOTALS: dict[str, FigureKind] = {
@@ -82,7 +82,7 @@ _SETTINGS = _NOT_FIGURES | _words(
     "lr learning decay dropout momentum eps epsilon beta betas alpha gamma lambda temperature ratio version python "
     "torch pytorch transformers driver epoch epochs step steps iter iteration size clip scale weight coef threshold "
     "warmup factor prob flos stderr progress timeout utilization id p smoothing params "
-    "parameters"
+    "parameters norm"
 )
 
 _SECONDS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "min": 60.0}

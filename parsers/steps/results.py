@@ -183,7 +183,7 @@ def _is_row(cells: Sequence[str]) -> bool:
 
 def _of_row(cells: Sequence[str], header: Sequence[str]) -> Iterator[_Figure]:
     """Columns are matched from the right, since a header often leaves the rows' labels unnamed."""
-    if not len(cells) - 1 <= len(header) <= len(cells):
+    if not max(2, len(cells) - 1) <= len(header) <= len(cells):
         header = ()
     columns = [*[""] * (len(cells) - len(header)), *header]
     labels: list[str] = []
