@@ -12,6 +12,7 @@ _STALLED = 1.5  # times as long as its neighbours would have taken
 _SIMILAR_STALLS = 3.0  # the factor within which two stalls may have one cause
 _SAME_SPEED = 1.4
 _LEAST_TICKS = 20
+_ROUGH_S = 10  # whole seconds put a shorter interval out by over a tenth
 _OVERDUE = 2.0  # after this many periods without it, a stall no longer recurs
 _REGULAR = 0.25  # how far the gaps between stalls may be from their period
 _WORTH_NAMING = 0.05  # of the time
@@ -64,7 +65,7 @@ def true_rate(intervals: Sequence[Interval], resolution: float) -> TrueRate | No
         if _named(costliest, expected := _mean(ordinary) + lost_a_step, typical):
             seconds = max(seconds, expected)
     stall = _named(costliest, seconds, typical) if costliest else None
-    if stall is None and resolution >= 1 and median(each.seconds for each in ordinary) < _LEAST_TICKS:
+    if stall is None and resolution >= 1 and median(each.seconds for each in ordinary) < _ROUGH_S:
         typical = seconds  # rounding to whole seconds is enough to set the two apart
     return TrueRate(seconds, typical, (high - low) / 2, len(ordinary), bool(recurring), stall, intervals)
 
