@@ -19,6 +19,7 @@ from .trainings import all_trainings
 
 READINGS = 5  # in a row, before a state counts as lasting
 _EPOCHS = 3  # or one in each of so many
+_MANY_STEPS = 100  # or that many readings of the loss, over so many steps
 # A loss scaler may skip this many steps at the start, as it halves its first scale of 65,536.
 _SCALER_STEPS = 17
 _LEARNT = 0.9  # a loss below this share of the first one shows that the model learns
@@ -81,7 +82,8 @@ def _has_lasted(training: Training, streak: Streak) -> bool:
     first, last = training.point_at(streak.first.offset), training.points[-1]
     first_epoch, last_epoch = (first.step, last.step) if training.track.counts_epochs else (first.epoch, last.epoch)
     epochs = 0 if first_epoch is None or last_epoch is None else last_epoch - first_epoch + 1
-    return streak.readings >= READINGS or min(streak.readings, epochs) >= _EPOCHS
+    is_long = not _is_norm_alone(streak) and last.x - streak.x >= _MANY_STEPS
+    return streak.readings >= (_EPOCHS if is_long else READINGS) or min(streak.readings, epochs) >= _EPOCHS
 
 
 def _is_finite_trial(run: Run, other: Training, training: Training, streak: Streak) -> bool:

@@ -151,6 +151,25 @@ def test_slow_epochs_long_ago_do_not_set_a_bars_rate():
     assert report(epochs(1500, epoch))["steps"]["seconds_per_step"] == pytest.approx(1 / 3, rel=0.1)
 
 
+def test_a_loss_that_is_seldom_printed_and_stays_nan_fails():
+    assert report(loop("step {n} loss nan", (200, 400, 600)))["status"] == "failed"
+    assert report(loop("step {n} loss nan", (2, 4, 6)))["status"] != "failed"
+
+
+def test_an_evaluated_loss_is_not_the_trainings():
+    log = loop("Epoch {n} trained with loss: {loss}\nEpoch {n} evaluated with loss: 9.5")
+    assert report(log)["steps"]["loss"] == 2.5
+
+
+def test_a_count_for_each_epoch_is_not_the_epoch():
+    assert report("Num batches each epoch = 700\n" + bars(500, "Steps", "loss={loss}") + "\n")["steps"]["epoch"] is None
+
+
+def test_a_sentence_is_no_tables_header():
+    results = report("Files are verified\nTesting took  21.80 seconds\n")["results"]
+    assert [result["name"] for result in results] == ["Testing took"]
+
+
 def test_the_verdict_leads_with_scores():
     found = report("time: 3.5s\nlatency: 2.5 ms\nf1: 0.9\n")
     assert (found["status"], found["steps"]) == ("no-failure-seen", None)
