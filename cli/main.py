@@ -81,7 +81,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _watch(parser: argparse.ArgumentParser, arguments: list[str]) -> int:
-    parser.description = "The top of torch.compile: a live monitor for Inductor, Triton and test logs."
+    parser.description = "The top of torch.compile: shows how a PyTorch job is going, and what to change at which line."
     parser.epilog = _EXAMPLES
     parser.add_argument("logs", nargs="*", metavar="LOG", help=_LOG_HELP)
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")

@@ -28,9 +28,9 @@ _BLOCKS_A_DOUBLING = 32
 _LOOKAHEAD = 32 * 1024  # a block is read for good only once this much has followed it
 _MOST_REMEMBERED = 64  # parsed lines, between blocks: those that only look like steps often recur
 _LAST_LINES = 160  # where a result or a closing line is looked for
-_SAMPLE_EVERY = 1024 * 1024  # bytes, past the steps that are all read
-_USUAL_LINES = 2  # the last so many of a block show which statements print the steps
-_FIRST_RECORDS = 16  # of a block: where those statements are sought
+_SAMPLE_EVERY = 1024 * 1024  # bytes between the blocks that are read, once a log is past a million steps
+_USUAL_LINES = 2  # at a block's end, which show the print statements that its steps come from
+_FIRST_RECORDS = 16  # at a block's start, among which those statements are looked for
 _RECORD = re.compile(rb"([^\r\n]*)[\r\n]")
 # The logs of a thousand ranks say much the same, so fewer lines are kept of all but the first few.
 _CLOSELY_KEPT_LOGS = 8

@@ -16,7 +16,7 @@ from inductop.runner.store.requests import ask
 WORK = Path(__file__).with_name("many_kinds_of_work.py")
 
 SCENES = """
-    from many_kinds_of_work import KINDS, FlopCounterMode, model_and_batch, trace
+    from many_kinds_of_work import DEVICE, KINDS, FlopCounterMode, model_and_batch, trace
 
     def scene_of(kind):
         def scene():
@@ -29,9 +29,10 @@ SCENES = """
     globals().update({kind.__name__: scene_of(kind) for kind in KINDS})
 
     def in_a_tracer():
-        trace(lambda x: wait() or x + 1, torch.ones(4), check_trace=False)
+        trace(lambda x: wait() or x + 1, torch.ones(4, device=DEVICE), check_trace=False)
 
     def in_a_mode():
+        torch.ones(4, device=DEVICE)  # a process that has not used its GPU gives no profile, nor a refusal
         with FlopCounterMode(display=False):
             wait()
 

@@ -65,9 +65,8 @@ def watch(subject: str, torch: Any) -> None:
         if graph:
             observe(subject, graph, "capture_begin", capture_starting)
             observe(subject, graph, "capture_end", capture_ending)
-    os.register_at_fork(
-        before=lambda: _end_profile("the job forked meanwhile")
-    )  # a child would go on collecting for ever
+    # A child would go on collecting for ever.
+    os.register_at_fork(before=lambda: _end_profile("the job forked meanwhile"))
     atexit.register(_exiting)
 
 
