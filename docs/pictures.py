@@ -49,7 +49,7 @@ CELL_WIDTH, CELL_HEIGHT = 9, 19
 FRAME_S = 0.8  # a frame is taken each second, so the film is a little faster than the replay
 SETTLING_S = 1.5
 CLOSING_FRAMES = 4  # for each of the screens that are shown once the job has ended
-CLOSING_KEYS = ([], ["m"], ["escape", "1", "enter"])
+CLOSING_KEYS = ([], ["9", "z"], ["z", "m"], ["escape", "1", "enter"])
 
 
 async def film() -> list[list[str]]:
