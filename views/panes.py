@@ -75,7 +75,9 @@ class Question:
 # In their order on the dashboard and in reports.
 PANES = (
     Pane("n", "nan", "NaN", nan_pane, nan_data, report_rows=8, least_width=95, optional=True),
-    Pane("9", "fixes", "Fixes", fixes_pane, fixes_data, report_rows=5, least_width=125, optional=True, about_speed=True),
+    Pane(
+        "9", "fixes", "Fixes", fixes_pane, fixes_data, report_rows=5, least_width=125, optional=True, about_speed=True
+    ),
     Pane(
         "1",
         "autotune",
