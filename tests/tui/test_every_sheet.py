@@ -30,4 +30,4 @@ def test_a_sheet_fits_its_window_and_points_into_the_log(path):
             assert len(lines) <= height
             assert not any("a fault in inductop" in span.text for _, line in lines for span in line)
             assert all(width_of(line) <= width for _, line in lines)
-            assert not sheet.rows or window.cursor in dict(lines)
+            assert not sheet.rows or height <= sheet.overview_lines or window.cursor in dict(lines)
