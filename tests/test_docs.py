@@ -32,4 +32,4 @@ def test_every_link_leads_somewhere(page):
 
 def test_every_page_and_picture_is_linked_to():
     linked = {path for page in PAGES for path, _ in links(page) if path != page}
-    assert {*PAGES, *ROOT.glob("docs/pictures/*")} - linked == {ROOT / "README.md"}
+    assert {*PAGES, *ROOT.glob("docs/pictures/*")} - linked == set()
