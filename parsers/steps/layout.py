@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ...model.steps import Figure, Form, Phase
+from ..engine.margin import DIGITS_AS_ZERO
 from . import names
 
 _NUMBER = (
@@ -49,7 +50,6 @@ _COUNTER_ORDER = ("step", "iter", "batch", "count", "at step")
 _LONGEST_PREFIX = 300
 _MOST_FIGURES = 100  # beyond these, only losses and gradient norms are kept
 _MOST_LAYOUTS = 2048
-_NO_DIGITS = bytes.maketrans(b"123456789", b"000000000")
 
 Count = tuple[slice, slice | None]  # a counter, and its total
 
@@ -68,7 +68,7 @@ _layouts: dict[bytes, Layout] = {}
 
 
 def layout_of(text: str) -> Layout:
-    shape = text.encode(errors="replace").translate(_NO_DIGITS)
+    shape = text.encode(errors="replace").translate(DIGITS_AS_ZERO)
     layout = _layouts.get(shape)
     if layout is None or not all(text.startswith(name, at) for at, name in layout.numbered_names):
         if len(_layouts) >= _MOST_LAYOUTS:

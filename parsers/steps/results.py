@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...model.steps import Result
-from ..engine.prefixes import BEFORE_LABEL, WHOLE_TAG
+from ..engine.prefixes import KNOWN_PREFIX
 from . import names
 from .lines import starts_training
 
@@ -42,7 +42,7 @@ _SHARE_FIRST = re.compile(
 _SENTENCE = re.compile(
     rf"\W*(?P<name>[A-Za-z].{{0,120}}?)(?: ?[:=]| is| was) +(?P<value>{_NUMBER})(?P<unit>{_UNIT})?\.?$"
 )
-_TAGS = re.compile(rf"^{BEFORE_LABEL}(?:\d{{1,5}}: )?(?:(?:{WHOLE_TAG}) ?)*")
+_TAGS = re.compile(f"^{KNOWN_PREFIX}")
 # Clocks, a logger's name and level, and the place in the code: all up to the last of them that no prose precedes.
 _PREFIX = re.compile(
     r"^(?:(?:(?![a-z]{2} [a-z]{2}).){0,160}"

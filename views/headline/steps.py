@@ -8,7 +8,7 @@ from ..phrases import where
 from ..sheet.cells import Span, ViewOptions
 from ..steps.alarms import Alarm, alarms, passing_nan
 from ..steps.words import latest_loss, live_progress, pace, position, reached, result_words, stall_words
-from .words import Headline
+from .words import FAILED, Headline
 
 
 def tell_of_steps(head: Headline, run: Run, options: ViewOptions, verdict: Verdict, *, running: bool) -> None:
@@ -51,7 +51,7 @@ def tell_of_steps(head: Headline, run: Run, options: ViewOptions, verdict: Verdi
 
 def _lead_with(head: Headline, alarm: Alarm) -> None:
     head.text, head.advice = alarm.text, alarm.advice or head.advice
-    head.label = Span("✗ FAILED", "bad") if alarm.fatal else Span(head.label.text, "warn")
+    head.label = FAILED if alarm.fatal else Span(head.label.text, "warn")
 
 
 def _how_the_log_ends(run: Run, progress: StepProgress, stopped_short: bool) -> str | None:
